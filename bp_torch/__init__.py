@@ -1,0 +1,37 @@
+"""The classic sigmoid network in PyTorch, with a handwritten backward pass."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bp_torch.api import fit
+    from bp_torch.course import cost_and_gradient
+    from bp_torch.data.digits import load_digits
+    from bp_torch.errors import InputError
+    from bp_torch.network import Network
+    from bp_torch.runs.model import load
+    from bp_torch.solvers.stops import StopReason
+
+__all__ = ["InputError", "Network", "StopReason", "cost_and_gradient", "fit", "load", "load_digits"]
+
+# Names are imported on first use, so that `bp-torch --help` does not wait for torch.
+_MODULES = {
+    "InputError": "errors",
+    "Network": "network",
+    "StopReason": "solvers.stops",
+    "cost_and_gradient": "course",
+    "fit": "api",
+    "load": "runs.model",
+    "load_digits": "data.digits",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,39 @@
+"""The 5000 handwritten digits of Andrew Ng's Machine Learning course, rebuilt from MNIST."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bp_torch.errors import InputError, require_choice
+
+IMAGE_SHAPE = (20, 20)
+
+
+def load_digits(dtype: torch.dtype = torch.float32, labels: str = "digit") -> tuple[Tensor, Tensor]:
+    """Return X (5000, 400), each row a 20×20 image unrolled by columns, and the labels y, sorted by digit.
+
+    With labels="digit", y is the digit. With labels="course", y is (digit − 1) % 10, the order of the
+    output units in the course's trained weights.
+    """
+    require_choice("labels", labels, ("digit", "course"))
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise InputError(f"dtype is {dtype!r}; expected a floating-point dtype such as torch.float32")
+    with np.load(Path(__file__).with_name("mnist_5k.npz")) as archive:
+        images = torch.from_numpy(archive["images"]).double() / 255
+        digits = torch.from_numpy(archive["labels"]).long()
+    resize = _resizing_matrix()
+    X = (resize @ images.mT @ resize.T).flatten(1).to(dtype)
+    return X, digits if labels == "digit" else (digits - 1) % 10
+
+
+def _resizing_matrix() -> Tensor:
+    """The course's 28 → 20 pixels along one axis: pad by 7, shrink to 30, keep the middle.
+
+    All three are linear, so applying them to the identity gives a matrix that does them to any image.
+    """
+    identity = torch.eye(28, dtype=torch.float64, device="cpu")[None, None]
+    padded = functional.pad(identity, (0, 0, 7, 7), mode="replicate")
+    return functional.interpolate(padded, size=(30, 28), mode="bicubic", antialias=True)[0, 0, 5:25]

@@ -1,0 +1,30 @@
+"""The error for a caller's mistake, and the checks of plain arguments that raise it."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """A mistake in what the caller gave. The message says what was given and what was expected."""
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {name} {value!r}; expected one of: {', '.join(choices)}")
+
+
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, (int, Integral)) or not least <= value <= most:
+        limits = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{name} is {value!r}; expected a whole number {limits}")
+    return int(value)
+
+
+def real_number(name: str, value: Any, *, positive: bool = False) -> float:
+    """Return a finite number that is not negative, or with `positive` above 0."""
+    if not isinstance(value, (float, int, Real)) or not 0 <= value < math.inf or (positive and value == 0):
+        limit = "above 0" if positive else "of 0 or more"
+        raise InputError(f"{name} is {value!r}; expected a finite number {limit}")
+    return float(value)

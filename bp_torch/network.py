@@ -1,0 +1,177 @@
+"""The network as an `nn.Module`."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from functools import reduce
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from bp_torch import costs, forward_mode, reference
+from bp_torch.architecture import Architecture
+from bp_torch.errors import InputError, real_number, require_choice, whole_number
+from bp_torch.forward_mode import CostWithJvp, LayersWithJvp
+from bp_torch.function import CostFunction, LayersFunction, halves
+from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite
+
+
+class Layer(nn.Module):
+    """One layer's parameters, with the names and shapes that `nn.Linear` uses."""
+
+    def __init__(self, theta: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(theta[:, 1:].clone(memory_format=torch.contiguous_format))
+        self.bias = nn.Parameter(theta[:, 0].clone(memory_format=torch.contiguous_format))
+
+    def extra_repr(self) -> str:
+        return f"inputs={self.weight.shape[1]}, units={len(self.weight)}"
+
+
+class Network(nn.Module):
+    """A fully connected network whose backward pass is the delta equations.
+
+    Args:
+        sizes: The number of inputs, then the number of units in each layer.
+        activation: Of the hidden units: "sigmoid", "tanh", "relu", "gaussian" or "identity".
+        output: "sigmoid", "softmax" or "linear".
+        backward: "manual", or "autograd" for the same network in stock operations.
+        epsilon: Weights and biases start uniform in [−ε, ε]. By default ε is √(6 / (inputs + units)).
+        seed: Of the starting weights, which are then the same on every device. By default they come from
+            torch's global generator.
+    """
+
+    def __init__(
+        self,
+        sizes: Iterable[int],
+        activation: str = "sigmoid",
+        output: str = "sigmoid",
+        backward: str = "manual",
+        epsilon: float | None = None,
+        seed: int | None = None,
+        *,
+        dtype: torch.dtype | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        super().__init__()
+        require_choice("backward", backward, ("manual", "autograd"))
+        self.architecture = Architecture(sizes, activation, output)
+        self.backward = backward
+        generator = None if seed is None else torch.Generator().manual_seed(whole_number("seed", seed, 0, 2**64 - 1))
+        self.layers = nn.ModuleList()
+        for units, columns in self.architecture.theta_shapes:
+            limit = math.sqrt(6 / (units + columns - 1)) if epsilon is None else real_number("epsilon", epsilon)
+            theta = torch.empty(units, columns, dtype=torch.float64, device="cpu")
+            theta.uniform_(-limit, limit, generator=generator)
+            self.layers.append(Layer(theta.to(device or torch.get_default_device(), dtype or torch.get_default_dtype())))
+
+    @classmethod
+    def from_thetas(
+        cls, thetas: Iterable[Array], activation: str = "sigmoid", output: str = "sigmoid", backward: str = "manual"
+    ) -> Self:
+        """A network with copies of these matrices, each with its bias column first, in their dtype."""
+        matrices = [as_tensor(f"Theta{l}", theta).detach() for l, theta in enumerate(thetas, 1)]
+        shapes = [tuple(theta.shape) for theta in matrices]
+        if not shapes or any(len(shape) != 2 for shape in shapes):
+            raise InputError(f"thetas have shapes {shapes}; expected a list of matrices, such as [Theta1, Theta2]")
+        sizes = [shapes[0][1] - 1, *(units for units, _ in shapes)]
+        net = cls(sizes, activation, output, backward, seed=0, device="meta")
+        if shapes != net.architecture.theta_shapes:
+            raise InputError(
+                f"thetas have shapes {shapes}; expected {net.architecture.theta_shapes}: "
+                "a bias column, then a column for each unit of the layer before"
+            )
+        dtype = reduce(torch.promote_types, (theta.dtype for theta in matrices))
+        for l, theta in enumerate(matrices):
+            require_finite(f"Theta{l + 1}", theta)
+            net.layers[l] = Layer(theta.to(dtype if dtype.is_floating_point else torch.get_default_dtype()))
+        return net
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [layer.weight for layer in self.layers]
+
+    @property
+    def biases(self) -> list[Tensor]:
+        return [layer.bias for layer in self.layers]
+
+    def thetas(self) -> list[Tensor]:
+        """Detached copies of each layer's Θ, with the bias column first."""
+        return [torch.column_stack([b, W]).detach() for W, b in zip(self.weights, self.biases, strict=True)]
+
+    def forward(
+        self, X: Array, y: Array | None = None, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None
+    ) -> Tensor:
+        """h(x) for each row of X. Given y, the cost instead, as `DistributedDataParallel` needs."""
+        if y is None:
+            return self._hypothesis(X, self.architecture.output)
+        return self.cost(X, y, lam, kind, m)
+
+    def logits(self, X: Array) -> Tensor:
+        """The last layer's z."""
+        return self._hypothesis(X, "linear")
+
+    def predict(self, X: Array) -> Tensor:
+        """The class index of each row: the largest output or, with one output, whether h(x) ≥ 0.5."""
+        with torch.no_grad():
+            z = self.logits(X)
+        if z.shape[-1] > 1:
+            return z.argmax(-1)
+        return (z[..., 0] >= (0.5 if self.architecture.output == "linear" else 0)).long()
+
+    def cost(
+        self, X: Array, y: Array, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None
+    ) -> Tensor:
+        """J: the mean cost of the examples, plus λ/2m times the squared weights, without the biases.
+
+        y holds class indices from 0, or a matrix of targets. m is the size of the whole training set: pass it
+        when X is a mini-batch.
+        """
+        sizes, output, W = self.architecture.sizes, self.architecture.output, self.weights
+        costs.select(kind, output)
+        lam = real_number("lam (λ)", lam)
+        X = as_inputs(X, sizes[0], like=W[0])
+        Y = as_targets(y, X, sizes[-1], output, kind)
+        m = Y.shape[-1] if m is None else whole_number("m", m, 1)
+        # A sum over every example overflows half precision.
+        dtype = torch.promote_types(X.dtype, torch.float32)
+        if self._uses_reference():
+            z = reference.hypothesis(X, W, self.biases, self.architecture.activation, "linear")
+            z, Y, *W = _cast([z.reshape(-1, sizes[-1]), Y.mT, *W], dtype)
+            return reference.cost(z, Y, W, output, kind, lam, m)
+        z, a, Y, *W = _cast([*self._last_layer(X, W, output), Y, *W], dtype)
+        function = CostFunction if torch.compiler.is_compiling() else CostWithJvp
+        return function.apply(kind, output, lam, m, z, a, Y, *W)
+
+    def extra_repr(self) -> str:
+        shape = self.architecture
+        return f"activation={shape.activation!r}, output={shape.output!r}, backward={self.backward!r}"
+
+    def _hypothesis(self, X: Array, output: str) -> Tensor:
+        sizes, W = self.architecture.sizes, self.weights
+        X = as_inputs(X, sizes[0], like=W[0])
+        if self._uses_reference():
+            return reference.hypothesis(X, W, self.biases, self.architecture.activation, output)
+        _, a = self._last_layer(X, W, output)
+        return a.mT.clone(memory_format=torch.contiguous_format).view(*X.shape[:-1], sizes[-1])
+
+    def _last_layer(self, X: Tensor, W: list[Tensor], output: str) -> tuple[Tensor, Tensor]:
+        """The last z and a, with examples in columns."""
+        tensors = [X.reshape(-1, X.shape[-1]).mT, *W, *self.biases]
+        device = X.device.type
+        autocast = not X.is_meta and X.dtype != torch.float64 and torch.is_autocast_enabled(device)
+        # Casting out here leaves the Function one dtype, forward and backward, and autograd casts back.
+        if autocast:
+            tensors = _cast(tensors, torch.get_autocast_dtype(device))
+        function = LayersFunction if torch.compiler.is_compiling() else LayersWithJvp
+        with torch.autocast(device, enabled=False) if autocast else nullcontext():
+            z, a = halves(function.apply(self.architecture.activation, output, *tensors))
+        return z[-1], a[-1]
+
+    def _uses_reference(self) -> bool:
+        return self.backward == "autograd" or (not torch.compiler.is_compiling() and forward_mode.is_nested())
+
+
+def _cast(tensors: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]

@@ -1,0 +1,103 @@
+"""From what callers pass to checked tensors: inputs, and labels or targets."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from bp_torch.errors import InputError
+
+Array: TypeAlias = Tensor | ArrayLike
+
+
+def is_concrete(tensor: Tensor) -> bool:
+    """Whether Python can read the values: not while compiling or tracing, under `torch.func`, or on meta."""
+    return (
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+        and type(tensor) in (Tensor, torch.nn.Parameter)
+        and not tensor.is_meta
+        and torch.func.debug_unwrap(tensor, recurse=False) is tensor
+        and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+    )
+
+
+def as_tensor(name: str, values: Any) -> Tensor:
+    """Real numbers as a dense tensor, in the dtype and on the device that they came with."""
+    if not isinstance(values, Tensor):
+        try:
+            values = torch.from_numpy(np.require(values, requirements=["C", "W", "E"]))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{name} is a {type(values).__name__} that holds something other than numbers, or rows of "
+                "unequal length; expected a tensor or an array of numbers"
+            ) from error
+    if values.is_complex() or values.layout != torch.strided:
+        raise InputError(f"{name} is {values.dtype}, {values.layout}; expected a dense array of real numbers")
+    return values
+
+
+def require_finite(name: str, values: Tensor) -> None:
+    # A sum is some 25 times as quick as `isfinite`, and is finite only if every term is.
+    if is_concrete(values) and not values.detach().sum().isfinite():
+        _refuse_any(name, values, ~values.isfinite(), f"finite numbers that fit in {values.dtype}")
+
+
+def as_inputs(X: Array, features: int, like: Tensor) -> Tensor:
+    """X, of shape (..., features), in the dtype and on the device of `like`."""
+    X = as_tensor("X", X).to(like.device, like.dtype)
+    if X.ndim == 0 or X.shape[-1] != features:
+        raise InputError(
+            f"X has shape {tuple(X.shape)}; expected (examples, {features}), a column for each input unit"
+        )
+    # Another module's output may overflow for a step, and loss scaling relies on seeing that come through.
+    if X.grad_fn is None:
+        require_finite("X", X)
+    return X
+
+
+def as_targets(y: Array, X: Tensor, outputs: int, output: str, kind: str) -> Tensor:
+    """Class indices or a matrix of targets for the inputs X, as (outputs, examples)."""
+    y = as_tensor("y", y).to(X.device)
+    examples = tuple(X.shape[:-1])
+    if X.numel() == 0:
+        raise InputError(f"X has shape {tuple(X.shape)}; expected at least one example")
+    if y.shape not in (examples, (*examples, 1), (*examples, outputs)):
+        raise InputError(
+            f"y has shape {tuple(y.shape)} and X has shape {tuple(X.shape)}; expected class indices of shape "
+            f"{examples} or targets of shape {(*examples, outputs)}"
+        )
+    if outputs > 1 and y.shape != (*examples, outputs):
+        labels = _class_indices(y.reshape(-1), outputs)
+        return X.new_zeros(outputs, len(labels)).scatter(0, labels[None], 1)
+    if outputs == 1 and output == "sigmoid" and not y.is_floating_point():
+        labels = _class_indices(y.reshape(-1), 2)
+        return X.new_zeros(2, len(labels)).scatter(0, labels[None], 1)[1:]
+    y = y.to(X.dtype)
+    if y.grad_fn is None and is_concrete(y):
+        require_finite("y", y)
+        if kind == "cross_entropy":
+            _refuse_any("y", y, (y < 0) | (y > 1), "targets from 0 to 1 for cross_entropy; labels count from 0")
+    return y.reshape(-1, outputs).mT.contiguous()
+
+
+def _class_indices(y: Tensor, classes: int) -> Tensor:
+    labels = y.long()
+    if is_concrete(y):
+        if y.is_floating_point():
+            _refuse_any("y", y, y != labels, f"whole class indices, or targets with {classes} columns")
+        low, high = map(int, labels.aminmax())
+        if low < 0 or high >= classes:
+            raise InputError(
+                f"y has labels from {low} to {high}; expected 0 to {classes - 1}, because labels count from 0"
+            )
+    return labels
+
+
+def _refuse_any(name: str, values: Tensor, wrong: Tensor, expected: str) -> None:
+    if wrong.any():
+        first = tuple(map(int, torch.unravel_index(wrong.flatten().byte().argmax(), wrong.shape)))
+        value = values[first].item()
+        raise InputError(f"{name}{list(first)} is {'NaN' if value != value else value}; expected {expected}")
