@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bp_torch.activations import HIDDEN, OUTPUT
+from bp_torch.choices import ACTIVATIONS, OUTPUTS
 from bp_torch.errors import InputError, require_choice, whole_number
 
 MAX_PARAMETERS = 200_000_000
@@ -17,8 +17,8 @@ class Architecture:
     output: str
 
     def __init__(self, sizes: Iterable[int], activation: str, output: str) -> None:
-        require_choice("activation", activation, HIDDEN)
-        require_choice("output", output, OUTPUT)
+        require_choice("activation", activation, ACTIVATIONS)
+        require_choice("output", output, OUTPUTS)
         self.activation, self.output = activation, output
         listed = list(sizes) if isinstance(sizes, Iterable) else []
         if len(listed) < 2:

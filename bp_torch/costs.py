@@ -7,16 +7,16 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from bp_torch.activations import OUTPUT, Activation
+from bp_torch.choices import COSTS
 from bp_torch.errors import InputError, require_choice
-
-KINDS = ("cross_entropy", "squared_error")
 
 
 class Cost(Protocol):
     def value(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
-        """E, summed over outputs and examples."""
+        """E, for each output of each example."""
 
     def delta(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
         """∂E/∂z, where the backward sweep starts."""
@@ -32,7 +32,7 @@ class SigmoidCrossEntropy:
     """E = −y log a − (1 − y) log(1 − a), with each output a yes-or-no question of its own."""
 
     def value(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
-        return (torch.relu(z) - y * z + torch.log1p(torch.exp(-z.abs()))).sum((-2, -1))
+        return softplus(z, threshold=40) - y * z  # log(1 + eᶻ) − y z; past 40, log(1 + eᶻ) is z to 17 digits
 
     def delta(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
         return a - y
@@ -48,7 +48,7 @@ class SoftmaxCrossEntropy:
     """E = −Σ y log a."""
 
     def value(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
-        return -(y * torch.log_softmax(z, dim=-2)).sum((-2, -1))
+        return -y * torch.log_softmax(z, dim=-2)
 
     def delta(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
         return a * y.sum(-2, keepdim=True) - y  # a − y, where the targets sum to 1
@@ -68,7 +68,7 @@ class SquaredError:
         self.g = g
 
     def value(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
-        return ((a - y) ** 2).sum((-2, -1)) / 2
+        return (a - y) ** 2 / 2
 
     def delta(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
         return self.g.backward(a - y, z, a)  # (a − y) a (1 − a) for the sigmoid
@@ -81,7 +81,7 @@ class SquaredError:
 
 
 def select(kind: str, output: str) -> Cost:
-    require_choice("cost", kind, KINDS)
+    require_choice("cost", kind, COSTS)
     if kind == "squared_error":
         return SquaredError(OUTPUT[output])
     if output == "linear":

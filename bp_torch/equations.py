@@ -11,15 +11,17 @@ Examples are columns. Layer l, counted from 0, has s inputs and n units, and the
     z[l]      (n, m)   weighted sums
     delta[l]  (n, m)   ∂J/∂z[l]
 
-`product(A, B)` is A @ B. Leading axes, if any, hold a stack of networks.
+`product(A, B)` is A B, and `affine(W, a, b)` is W a + b. Any leading axes are carried along.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 from torch import Tensor
 
 from bp_torch.activations import Activation
-from bp_torch.products import product
+from bp_torch.products import affine, product
 
 
 def forward(
@@ -28,7 +30,7 @@ def forward(
     """z[l] = W[l] a[l] + b[l]  and  a[l+1] = g(z[l]), from the first layer to the last."""
     z, a = [], [inputs]
     for l in range(len(W)):
-        z.append(product(W[l], a[l]) + b[l][..., None])
+        z.append(affine(W[l], a[l], b[l]))
         a.append(g[l].forward(z[l]))
     return z, a
 
@@ -57,9 +59,9 @@ def gradients(delta: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
     return product(delta, a.mT), delta.sum(-1)
 
 
-def penalty(W: Sequence[Tensor], lam: float, m: int) -> Tensor | float:
+def penalty(W: Sequence[Tensor], lam: float, m: int) -> Tensor:
     """λ/2m Σ W², over every layer. Biases are left out."""
-    return lam / (2 * m) * sum((weights * weights).sum((-2, -1)) for weights in W)
+    return lam / (2 * m) * reduce(add, [(weights * weights).sum((-2, -1)) for weights in W])
 
 
 def penalty_gradient(W: Tensor, lam: float, m: int) -> Tensor:

@@ -1,11 +1,11 @@
-"""The equations as `torch.autograd.Function`s: one for the layers and one for the cost.
+"""The equations as `torch.autograd.Function`s: one for the layers, and one for the layers with their cost.
 
-Each backward pass reads only its Function's inputs and outputs, through differentiable operations, so autograd
-can differentiate it again.
+Both return every z and a. Backward reads them, so a second derivative has to be able to flow back through them.
 """
 
+import inspect
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,109 +15,144 @@ from bp_torch import activations, costs, equations
 from bp_torch.activations import Activation
 
 T = TypeVar("T")
+Gradients = tuple[Tensor | None, ...]
+
+
+class Saved(NamedTuple):
+    """What the forward pass leaves for the backward pass, as the equations name it."""
+
+    W: Sequence[Tensor]
+    g: Sequence[Activation]
+    z: Sequence[Tensor]
+    a: Sequence[Tensor]
 
 
 class LayersFunction(Function):
-    """(activation, output, a[0], *W, *b) ↦ (*z, *a[1:])
-
-    Every z and a is an output because backward reads them: a second derivative flows back through them.
-    """
+    """(activation, output, a[0], *W, *b) ↦ (*z, *a[1:])"""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(activation: str, output: str, inputs: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+    def forward(*arguments: Any) -> tuple[Tensor, ...]:
+        activation, output, inputs, *parameters = arguments
         W, b = halves(parameters)
         z, a = equations.forward(W, b, activations.for_layers(len(W), activation, output), inputs)
         return (*z, *a[1:])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        W, _ = halves(inputs[3:])
-        ctx.names = inputs[:2]
-        ctx.set_materialize_grads(False)
-        save(ctx, *W, *output, inputs[2])
+        _save(ctx, inputs, output)
 
     @staticmethod
-    def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
-        W, g, z, a = saved_layers(ctx)
-        from_z, from_a = halves(incoming)
-        last_delta = _total(from_z[-1], None if from_a[-1] is None else g[-1].backward(from_a[-1], z[-1], a[-1]))
-        if last_delta is None:
-            last_delta = torch.zeros_like(z[-1])
-        g = [_receiving(g[l], from_z[l], from_a[l]) for l in range(len(g))]
-        delta = equations.deltas(W, g, z, a, last_delta)
-
-        wants_W, wants_b = halves(ctx.needs_input_grad[3:])
-        layers = [
-            equations.gradients(delta[l], a[l]) if wants_W[l] or wants_b[l] else (None, None)
-            for l in range(len(W))
-        ]
-        grad_inputs = equations.input_gradient(W[0], delta[0]) if ctx.needs_input_grad[2] else None
-        return (None, None, grad_inputs, *[grad_W for grad_W, _ in layers], *[grad_b for _, grad_b in layers])
+    def backward(ctx: Any, *incoming: Tensor | None) -> Gradients:
+        saved, _ = restore(ctx)
+        grad_inputs, grad_W, grad_b = _sweep(saved, incoming, ctx.needs_input_grad[2:])
+        return (None, None, grad_inputs, *grad_W, *grad_b)
 
 
 class CostFunction(Function):
-    """(kind, output, λ, m, z, a, y, *W) ↦ J
+    """(kind, λ, m, y, shares, *the arguments of LayersFunction) ↦ (J, *z, *a[1:])
 
-    a = g(z) is passed only to save computing it again: the whole of ∂J/∂z goes to z, and none to a.
+    J is the sum of the examples' costs, each times its share, plus the penalty.
     """
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(kind: str, output: str, lam: float, m: int, *tensors: Tensor) -> Tensor:
-        z, a, y, *W = tensors
-        return costs.select(kind, output).value(z, a, y) / z.shape[-1] + equations.penalty(W, lam, m)
+    def forward(*arguments: Any) -> tuple[Tensor, ...]:
+        kind, lam, m, y, shares, activation, output, inputs, *parameters = arguments
+        layers = LayersFunction.forward(activation, output, inputs, *parameters)
+        z, a = halves(layers)
+        W, _ = halves(parameters)
+        last_z, h = cast([z[-1], a[-1]], y.dtype)
+        values = costs.select(kind, output).value(last_z, h, y)
+        return ((shares * values).sum() + equations.penalty(cast(W, y.dtype), lam, m), *layers)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.kind, ctx.output, ctx.lam, ctx.m = inputs[:4]
-        save(ctx, *inputs[4:])
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.kind, ctx.lam, ctx.m, y, shares = inputs[:5]
+        _save(ctx, inputs[5:], output[1:], y, shares)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return (None, None, None, None, *cost_gradients(ctx, upstream, wants_y=ctx.needs_input_grad[6]))
+    def backward(ctx: Any, upstream: Tensor | None, *incoming: Tensor | None) -> Gradients:
+        saved, (y, shares) = restore(ctx)
+        if upstream is None:
+            upstream = y.new_zeros(())
+        cost, shares = costs.select(ctx.kind, ctx.output), upstream * shares
+        z, a = cast([saved.z[-1], saved.a[-1]], y.dtype)
+        last_delta = (shares * cost.delta(z, a, y)).to(saved.z[-1].dtype)
+        grad_inputs, grad_W, grad_b = _sweep(saved, incoming, ctx.needs_input_grad[7:], last_delta)
+        grad_W = [
+            None if grad is None else grad + upstream * equations.penalty_gradient(weights, ctx.lam, ctx.m)
+            for grad, weights in zip(grad_W, saved.W, strict=True)
+        ]
+        grad_y = shares * cost.target_gradient(z, a, y) if ctx.needs_input_grad[3] else None
+        return (None, None, None, grad_y, None, None, None, grad_inputs, *grad_W, *grad_b)
 
 
-def cost_gradients(ctx: Any, upstream: Tensor, wants_y: bool) -> tuple[Tensor | None, ...]:
-    """The gradients for z, a, y and each W."""
-    z, a, y, *W = ctx.saved_tensors
-    cost = costs.select(ctx.kind, ctx.output)
-    share = upstream / z.shape[-1]
-    grad_z = share * cost.delta(z, a, y)
-    grad_y = share * cost.target_gradient(z, a, y) if wants_y else None
-    grad_W = [upstream * equations.penalty_gradient(weights, ctx.lam, ctx.m) for weights in W]
-    return (grad_z, None, grad_y, *grad_W)
+# `apply` inspects the signature of `forward` on every call, which takes longer than a small layer does.
+for _forward in (LayersFunction.forward, CostFunction.forward):
+    vars(_forward)["__signature__"] = inspect.signature(_forward)
+
+
+def _sweep(
+    saved: Saved, incoming: Sequence[Tensor | None], wanted: Sequence[bool], last_delta: Tensor | None = None
+) -> tuple[Tensor | None, list[Tensor | None], list[Tensor | None]]:
+    """The gradients for a[0], each W and each b, from the last δ and whatever arrives at each z and a."""
+    W, g, z, a = saved
+    at_z, at_a = halves(incoming)
+    if at_a[-1] is not None:
+        last_delta = _plus(last_delta, g[-1].backward(at_a[-1], z[-1], a[-1]))
+    last_delta = _plus(last_delta, at_z[-1])
+    g = [_receiving(g[l], at_z[l], at_a[l]) for l in range(len(g))]
+    delta = equations.deltas(W, g, z, a, torch.zeros_like(z[-1]) if last_delta is None else last_delta)
+
+    grad_W: list[Tensor | None] = [None] * len(W)
+    grad_b: list[Tensor | None] = [None] * len(W)
+    wants_W, wants_b = halves(wanted[1:])
+    for l in range(len(W)):
+        if wants_W[l] or wants_b[l]:
+            # Examples that came in pieces give a gradient for each piece.
+            pieces_W, pieces_b = equations.gradients(delta[l], a[l])
+            grad_W[l], grad_b[l] = pieces_W.sum_to_size(W[l].shape), pieces_b.sum_to_size(W[l].shape[:1])
+    return equations.input_gradient(W[0], delta[0]) if wanted[0] else None, grad_W, grad_b
+
+
+def _receiving(g: Activation, at_z: Tensor | None, at_a: Tensor | None) -> Activation:
+    """g, with the gradients that a second derivative sends to a hidden z and a added on the way back."""
+    if at_z is None and at_a is None:
+        return g
+    return Activation(g.forward, lambda error, z, a: _plus(g.backward(_plus(error, at_a), z, a), at_z))
+
+
+def _plus(first: Tensor | None, second: Tensor | None) -> Any:
+    """The sum of two gradients, where None is zero."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
+
+
+def _save(ctx: Any, arguments: Sequence[Any], layers: Sequence[Tensor], *others: Tensor) -> None:
+    ctx.activation, ctx.output, inputs, *parameters = arguments
+    ctx.layers = len(layers) // 2
+    ctx.set_materialize_grads(False)
+    z, a = halves(layers)
+    tensors = (*parameters[: ctx.layers], *z, inputs, *a, *others)
+    ctx.save_for_backward(*tensors)
+    if not torch.compiler.is_compiling():
+        ctx.save_for_forward(*tensors)
+
+
+def restore(ctx: Any) -> tuple[Saved, Sequence[Tensor]]:
+    """What `_save` kept: the layers, and the other tensors."""
+    tensors, n = ctx.saved_tensors, ctx.layers
+    g = activations.for_layers(n, ctx.activation, ctx.output)
+    return Saved(tensors[:n], g, tensors[n : 2 * n], tensors[2 * n : 3 * n + 1]), tensors[3 * n + 1 :]
 
 
 def halves(items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
     return items[: len(items) // 2], items[len(items) // 2 :]
 
 
-def save(ctx: Any, *tensors: Tensor) -> None:
-    ctx.save_for_backward(*tensors)
-    if not torch.compiler.is_compiling():
-        ctx.save_for_forward(*tensors)
-
-
-def saved_layers(ctx: Any) -> tuple[list[Tensor], list[Activation], list[Tensor], list[Tensor]]:
-    """W, g, z and a, as the equations name them."""
-    *saved, inputs = ctx.saved_tensors
-    layers = len(saved) // 3
-    W, z, a = saved[:layers], saved[layers:-layers], [inputs, *saved[-layers:]]
-    return W, activations.for_layers(layers, *ctx.names), z, a
-
-
-def _receiving(g: Activation, from_z: Tensor | None, from_a: Tensor | None) -> Activation:
-    """g, with the gradients that a second derivative sends to a hidden z and a added on the way back."""
-    return Activation(
-        g.forward, lambda error, z, a: _total(g.backward(_total(error, from_a), z, a), from_z)
-    )
-
-
-def _total(first: Tensor | None, second: Tensor | None) -> Any:
-    """The sum of two gradients, where None is zero."""
-    if first is None or second is None:
-        return second if first is None else first
-    return first + second
+def cast(tensors: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]

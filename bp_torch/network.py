@@ -1,19 +1,20 @@
 """The network as an `nn.Module`."""
 
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import Function
 
 from bp_torch import costs, forward_mode, reference
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
 from bp_torch.forward_mode import CostWithJvp, LayersWithJvp
-from bp_torch.function import CostFunction, LayersFunction, halves
+from bp_torch.function import CostFunction, LayersFunction, cast
+from bp_torch.pieces import Pieces
 from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite
 
 
@@ -58,17 +59,26 @@ class Network(nn.Module):
         require_choice("backward", backward, ("manual", "autograd"))
         self.architecture = Architecture(sizes, activation, output)
         self.backward = backward
-        generator = None if seed is None else torch.Generator().manual_seed(whole_number("seed", seed, 0, 2**64 - 1))
-        self.layers = nn.ModuleList()
+        self.seed = None if seed is None else whole_number("seed", seed, 0, 2**32 - 1)
+        generator = None if self.seed is None else torch.Generator().manual_seed(self.seed)
+        dtype, device = (
+            dtype or torch.get_default_dtype(),
+            torch.get_default_device() if device is None else torch.device(device),
+        )
+        self.layers: Any = nn.ModuleList()
         for units, columns in self.architecture.theta_shapes:
             limit = math.sqrt(6 / (units + columns - 1)) if epsilon is None else real_number("epsilon", epsilon)
-            theta = torch.empty(units, columns, dtype=torch.float64, device="cpu")
+            theta = torch.empty(units, columns, dtype=torch.float64, device="meta" if device.type == "meta" else "cpu")
             theta.uniform_(-limit, limit, generator=generator)
-            self.layers.append(Layer(theta.to(device or torch.get_default_device(), dtype or torch.get_default_dtype())))
+            self.layers.append(Layer(theta.to(device, dtype)))
 
     @classmethod
     def from_thetas(
-        cls, thetas: Iterable[Array], activation: str = "sigmoid", output: str = "sigmoid", backward: str = "manual"
+        cls,
+        thetas: Iterable[Array],
+        activation: str = "sigmoid",
+        output: str = "sigmoid",
+        backward: str = "manual",
     ) -> Self:
         """A network with copies of these matrices, each with its bias column first, in their dtype."""
         matrices = [as_tensor(f"Theta{l}", theta).detach() for l, theta in enumerate(thetas, 1)]
@@ -76,7 +86,7 @@ class Network(nn.Module):
         if not shapes or any(len(shape) != 2 for shape in shapes):
             raise InputError(f"thetas have shapes {shapes}; expected a list of matrices, such as [Theta1, Theta2]")
         sizes = [shapes[0][1] - 1, *(units for units, _ in shapes)]
-        net = cls(sizes, activation, output, backward, seed=0, device="meta")
+        net = cls(sizes, activation, output, backward, device="meta")
         if shapes != net.architecture.theta_shapes:
             raise InputError(
                 f"thetas have shapes {shapes}; expected {net.architecture.theta_shapes}: "
@@ -101,7 +111,12 @@ class Network(nn.Module):
         return [torch.column_stack([b, W]).detach() for W, b in zip(self.weights, self.biases, strict=True)]
 
     def forward(
-        self, X: Array, y: Array | None = None, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None
+        self,
+        X: Array,
+        y: Array | None = None,
+        lam: float = 1.0,
+        kind: str = "cross_entropy",
+        m: int | None = None,
     ) -> Tensor:
         """h(x) for each row of X. Given y, the cost instead, as `DistributedDataParallel` needs."""
         if y is None:
@@ -120,9 +135,7 @@ class Network(nn.Module):
             return z.argmax(-1)
         return (z[..., 0] >= (0.5 if self.architecture.output == "linear" else 0)).long()
 
-    def cost(
-        self, X: Array, y: Array, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None
-    ) -> Tensor:
+    def cost(self, X: Array, y: Array, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None) -> Tensor:
         """J: the mean cost of the examples, plus λ/2m times the squared weights, without the biases.
 
         y holds class indices from 0, or a matrix of targets. m is the size of the whole training set: pass it
@@ -134,44 +147,48 @@ class Network(nn.Module):
         X = as_inputs(X, sizes[0], like=W[0])
         Y = as_targets(y, X, sizes[-1], output, kind)
         m = Y.shape[-1] if m is None else whole_number("m", m, 1)
-        # A sum over every example overflows half precision.
-        dtype = torch.promote_types(X.dtype, torch.float32)
         if self._uses_reference():
-            z = reference.hypothesis(X, W, self.biases, self.architecture.activation, "linear")
-            z, Y, *W = _cast([z.reshape(-1, sizes[-1]), Y.mT, *W], dtype)
+            z, Y, *W = cast([self._reference(X, "linear").reshape(-1, sizes[-1]), Y.mT, *W], Y.dtype)
             return reference.cost(z, Y, W, output, kind, lam, m)
-        z, a, Y, *W = _cast([*self._last_layer(X, W, output), Y, *W], dtype)
+        pieces = Pieces(X, sizes)
         function = CostFunction if torch.compiler.is_compiling() else CostWithJvp
-        return function.apply(kind, output, lam, m, z, a, Y, *W)
+        shares = pieces.shares(1 / Y.shape[-1], like=Y)
+        cost, first_z, *_ = self._run(function, (kind, lam, m, pieces.cut(Y), shares), output, X, pieces)
+        require_finite("X", X, witness=first_z[..., 0, :])
+        return cost
 
     def extra_repr(self) -> str:
         shape = self.architecture
         return f"activation={shape.activation!r}, output={shape.output!r}, backward={self.backward!r}"
 
     def _hypothesis(self, X: Array, output: str) -> Tensor:
-        sizes, W = self.architecture.sizes, self.weights
-        X = as_inputs(X, sizes[0], like=W[0])
+        sizes = self.architecture.sizes
+        X = as_inputs(X, sizes[0], like=self.weights[0])
         if self._uses_reference():
-            return reference.hypothesis(X, W, self.biases, self.architecture.activation, output)
-        _, a = self._last_layer(X, W, output)
-        return a.mT.clone(memory_format=torch.contiguous_format).view(*X.shape[:-1], sizes[-1])
-
-    def _last_layer(self, X: Tensor, W: list[Tensor], output: str) -> tuple[Tensor, Tensor]:
-        """The last z and a, with examples in columns."""
-        tensors = [X.reshape(-1, X.shape[-1]).mT, *W, *self.biases]
-        device = X.device.type
-        autocast = not X.is_meta and X.dtype != torch.float64 and torch.is_autocast_enabled(device)
-        # Casting out here leaves the Function one dtype, forward and backward, and autograd casts back.
-        if autocast:
-            tensors = _cast(tensors, torch.get_autocast_dtype(device))
+            return self._reference(X, output)
+        pieces = Pieces(X, sizes)
         function = LayersFunction if torch.compiler.is_compiling() else LayersWithJvp
-        with torch.autocast(device, enabled=False) if autocast else nullcontext():
-            z, a = halves(function.apply(self.architecture.activation, output, *tensors))
-        return z[-1], a[-1]
+        first_z, *_, h = self._run(function, (), output, X, pieces)
+        require_finite("X", X, witness=first_z[..., 0, :])
+        return pieces.join(h).view(*X.shape[:-1], sizes[-1])
+
+    def _run(
+        self, function: type[Function], leading: tuple[Any, ...], output: str, X: Tensor, pieces: Pieces
+    ) -> tuple[Tensor, ...]:
+        """Apply either Function, with examples in columns."""
+        arguments = (*leading, self.architecture.activation, output)
+        tensors = [pieces.cut(X.reshape(-1, X.shape[-1]).mT), *self.weights, *self.biases]
+        device = X.device.type
+        if device == "meta" or X.dtype == torch.float64 or not torch.is_autocast_enabled(device):
+            return function.apply(*arguments, *tensors)
+        # Casting out here leaves the layers one dtype, forward and backward, and autograd casts back.
+        tensors = cast(tensors, torch.get_autocast_dtype(device))
+        with torch.autocast(device, enabled=False):
+            return function.apply(*arguments, *tensors)
 
     def _uses_reference(self) -> bool:
         return self.backward == "autograd" or (not torch.compiler.is_compiling() and forward_mode.is_nested())
 
-
-def _cast(tensors: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
-    return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
+    def _reference(self, X: Tensor, output: str) -> Tensor:
+        require_finite("X", X)
+        return reference.hypothesis(X, self.weights, self.biases, self.architecture.activation, output)

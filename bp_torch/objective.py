@@ -8,7 +8,8 @@ from torch import Tensor
 from bp_torch import activations, costs, equations
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number
-from bp_torch.tensors import Array, as_inputs, as_targets
+from bp_torch.pieces import Pieces
+from bp_torch.tensors import Array, as_inputs, as_targets, require_finite
 
 # Inputs and activations in one block of rows. It bounds memory, and on a CPU keeps the block in cache from the
 # forward pass to the backward one.
@@ -21,13 +22,19 @@ def unroll(thetas: Iterable[Tensor]) -> Tensor:
     return torch.cat([theta.mT.flatten(-2) for theta in thetas], dim=-1)
 
 
-def roll(params: Tensor, architecture: Architecture) -> list[Tensor]:
-    """The inverse of `unroll`, as views of `params`."""
-    shapes = architecture.theta_shapes
-    parts = params.split_with_sizes([rows * columns for rows, columns in shapes], dim=-1)
-    return [
-        part.view(*part.shape[:-1], columns, rows).mT for part, (rows, columns) in zip(parts, shapes, strict=True)
-    ]
+def split_layers(params: Tensor, architecture: Architecture) -> Sequence[Tensor]:
+    """Each layer's part of an unrolled vector, as a view."""
+    return params.split_with_sizes([units * columns for units, columns in architecture.theta_shapes])
+
+
+def weights_and_biases(params: Tensor, architecture: Architecture) -> tuple[list[Tensor], list[Tensor]]:
+    """Each layer's W and b, as views of a contiguous unrolled vector."""
+    W, b, start = [], [], params.storage_offset()
+    for units, columns in architecture.theta_shapes:
+        b.append(params.as_strided((units,), (1,), start))
+        W.append(params.as_strided((units, columns - 1), (1, units), start + units))
+        start += units * columns
+    return W, b
 
 
 class Objective:
@@ -42,39 +49,34 @@ class Objective:
         X = as_inputs(_detached(X), sizes[0], like)
         if X.ndim != 2:
             raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {sizes[0]})")
+        require_finite("X", X)
         self.m = len(X)
         self.inputs = X.mT
         self.targets = as_targets(_detached(y), X, sizes[-1], output, kind)
         values = _BLOCK_VALUES_ON_CPU if X.is_cpu else _BLOCK_VALUES_ELSEWHERE
-        rows = max(1024, values // sum(sizes))
-        self._blocks = list(zip(self.inputs.split(rows, -1), self.targets.split(rows, -1), strict=True))
-
-    def layers(self, params: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """W and b, as views of `params`."""
-        thetas = roll(params, self.architecture)
-        return [theta[:, 1:] for theta in thetas], [theta[:, 0] for theta in thetas]
+        rows = self.block_rows = max(1024, values // sum(sizes))
+        self._blocks = []
+        for inputs, targets in zip(self.inputs.split(rows, -1), self.targets.split(rows, -1), strict=True):
+            pieces = Pieces(inputs.mT, sizes)
+            self._blocks.append((pieces.cut(inputs), pieces.cut(targets), pieces.shares(1 / self.m, like)))
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
-        W, b = self.layers(params)
-        total, gradient = self._sum_over_block(W, b, *self._blocks[0])
-        for block in self._blocks[1:]:
-            block_total, block_gradient = self._sum_over_block(W, b, *block)
-            total, gradient = total + block_total, gradient + block_gradient
-        gradient /= self.m
-        for grad_W, weights in zip(self.layers(gradient)[0], W, strict=True):
-            grad_W += equations.penalty_gradient(weights, self.lam, self.m)
-        return total / self.m + equations.penalty(W, self.lam, self.m), gradient
-
-    def _sum_over_block(
-        self, W: Sequence[Tensor], b: Sequence[Tensor], inputs: Tensor, y: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        z, a = equations.forward(W, b, self.g, inputs)
-        delta = equations.deltas(W, self.g, z, a, self.cost.delta(z[-1], a[-1], y))
-        layers = map(equations.gradients, delta, a)
-        # Θ unrolled is its bias column followed by its weights unrolled.
-        gradient = unroll(part for grad_W, grad_b in layers for part in (grad_b[:, None], grad_W))
-        return self.cost.value(z[-1], a[-1], y), gradient
+        W, b = weights_and_biases(params, self.architecture)
+        cost = equations.penalty(W, self.lam, self.m)
+        gradient = torch.zeros_like(params)
+        grad_W, grad_b = weights_and_biases(gradient, self.architecture)
+        for inputs, y, shares in self._blocks:
+            z, a = equations.forward(W, b, self.g, inputs)
+            cost = cost + (shares * self.cost.value(z[-1], a[-1], y)).sum()
+            delta = equations.deltas(W, self.g, z, a, shares * self.cost.delta(z[-1], a[-1], y))
+            for l in range(len(W)):
+                block_W, block_b = equations.gradients(delta[l], a[l])
+                grad_W[l] += block_W.sum_to_size(W[l].shape)
+                grad_b[l] += block_b.sum_to_size(b[l].shape)
+        for l in range(len(W)):
+            grad_W[l] += equations.penalty_gradient(W[l], self.lam, self.m)
+        return cost, gradient
 
 
 def _detached(values: Array) -> Array:

@@ -1,6 +1,6 @@
-"""The matrix product beneath the equations, on the kernel that suits the processor.
+"""The matrix products beneath the equations, on the kernel that suits the processor.
 
-`torch.mm` goes to MKL, which is slow on AMD processors. Two other kernels give the same product in the same
+`torch.mm` goes to MKL, which is slow on AMD processors. The other kernels give the same products in the same
 precision; docs/benchmarks.md has the measurements. The choice rests on the processor and the shapes, never on
 a timing, so that one seed gives one result.
 """
@@ -14,10 +14,11 @@ from torch.autograd import forward_ad
 from bp_torch.errors import require_choice
 from bp_torch.tensors import is_concrete
 
-KERNELS = ("mm", "split", "onednn")
-_LARGE = 10_000_000  # multiplications; below this, setting up either kernel costs what it saves
-_THIN = 128  # rows; MKL shares a taller product among threads well enough
-_SHORTEST_PIECE = 256
+LARGE = 10_000_000  # multiplications; below this, setting up another kernel costs what it saves
+
+
+def available_kernels() -> list[str]:
+    return ["mm", "pieces", *(["onednn"] if torch.backends.mkldnn.is_available() else [])]
 
 
 def _default_kernel() -> str:
@@ -25,29 +26,46 @@ def _default_kernel() -> str:
     if not (torch.backends.mkl.is_available() and "AMD" in processor.get("cpu_name", "")):
         return "mm"
     # MKL leaves AVX-512 unused on AMD; oneDNN uses it.
-    return "onednn" if processor.get("avx512_f") and torch.backends.mkldnn.is_available() else "split"
+    return "onednn" if processor.get("avx512_f") and "onednn" in available_kernels() else "pieces"
 
 
 kernel = os.environ.get("BP_TORCH_KERNEL") or _default_kernel()
-require_choice("BP_TORCH_KERNEL", kernel, KERNELS)
+require_choice("BP_TORCH_KERNEL", kernel, available_kernels())
 
 
 def product(A: Tensor, B: Tensor) -> Tensor:
-    """A @ B."""
-    if kernel == "mm" or torch.compiler.is_compiling() or A.numel() * B.shape[-1] < _LARGE:
-        return A @ B
-    if not (_is_plain(A) and _is_plain(B)):
-        return A @ B
-    if kernel == "split":
-        return _split(A, B)
-    # oneDNN is quick on a dense B, by rows or by columns, and very slow on any other.
-    if B.is_contiguous() or B.mT.is_contiguous():
+    """A B."""
+    if _suits_onednn(A, B):
         return torch.ops.mkldnn._linear_pointwise(A, B.mT, None, "none", [], "")
+    if A.ndim == 2 and B.ndim == 3:
+        # `@` would fold the pieces of B back into one matrix.
+        return torch.bmm(A.expand(B.shape[0], -1, -1), B)
     return A @ B
 
 
+def affine(W: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """W a + b, with b added to every column."""
+    if W.ndim > 2 or _suits_onednn(W, a):
+        return product(W, a) + b[..., None]
+    if a.ndim == 3:
+        return torch.baddbmm(b[:, None], W.expand(a.shape[0], -1, -1), a)
+    return torch.addmm(b[:, None], W, a)
+
+
+def _suits_onednn(A: Tensor, B: Tensor) -> bool:
+    return (
+        kernel == "onednn"
+        and not torch.compiler.is_compiling()
+        and A.numel() * B.shape[-1] >= LARGE
+        and _is_plain(A)
+        and _is_plain(B)
+        # On any other layout it falls back to a very slow loop.
+        and (B.is_contiguous() or B.mT.is_contiguous())
+    )
+
+
 def _is_plain(matrix: Tensor) -> bool:
-    """Whether this is a float32 CPU matrix that nothing is differentiating, transforming or recording."""
+    """Whether this is a float32 CPU matrix that nothing is differentiating or transforming."""
     return (
         matrix.ndim == 2
         and matrix.is_cpu
@@ -55,25 +73,4 @@ def _is_plain(matrix: Tensor) -> bool:
         and is_concrete(matrix)
         and not (matrix.requires_grad and torch.is_grad_enabled())
         and forward_ad.unpack_dual(matrix).tangent is None
-        and not torch.is_autocast_enabled("cpu")
     )
-
-
-def _split(A: Tensor, B: Tensor) -> Tensor:
-    """Cut B's longer axis into pieces, and let `bmm` give each thread whole pieces."""
-    inner, columns = B.shape
-    threads = torch.get_num_threads()
-    pieces = min(4 * threads, max(inner, columns) // _SHORTEST_PIECE) // threads * threads
-    if threads == 1 or pieces == 0 or len(A) > _THIN:
-        return A @ B
-    if columns >= inner:
-        end = columns - columns % pieces
-        parts = torch.bmm(A.expand(pieces, -1, -1), _column_pieces(B[:, :end], pieces)).unbind()
-        return torch.cat(parts if end == columns else [*parts, A @ B[:, end:]], dim=1)
-    end = inner - inner % pieces
-    total = torch.bmm(_column_pieces(A[:, :end], pieces), B[:end].view(pieces, -1, columns)).sum(0)
-    return total if end == inner else total.addmm(A[:, end:], B[end:])
-
-
-def _column_pieces(matrix: Tensor, pieces: int) -> Tensor:
-    return matrix.view(len(matrix), pieces, -1).transpose(0, 1)

@@ -1,5 +1,6 @@
 """From what callers pass to checked tensors: inputs, and labels or targets."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ def is_concrete(tensor: Tensor) -> bool:
     """Whether Python can read the values: not while compiling or tracing, under `torch.func`, or on meta."""
     return (
         not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
         and type(tensor) in (Tensor, torch.nn.Parameter)
         and not tensor.is_meta
         and torch.func.debug_unwrap(tensor, recurse=False) is tensor
@@ -39,9 +40,14 @@ def as_tensor(name: str, values: Any) -> Tensor:
     return values
 
 
-def require_finite(name: str, values: Tensor) -> None:
+def require_finite(name: str, values: Tensor, witness: Tensor | None = None) -> None:
+    """Refuse NaN and infinity in data. `witness` is something smaller that every value went into."""
+    # Another module's output is not data: it may overflow for a step, which loss scaling has to see.
+    if values.grad_fn is not None:
+        return
+    witness = values if witness is None else witness
     # A sum is some 25 times as quick as `isfinite`, and is finite only if every term is.
-    if is_concrete(values) and not values.detach().sum().isfinite():
+    if is_concrete(values) and is_concrete(witness) and not math.isfinite(witness.detach().sum()):
         _refuse_any(name, values, ~values.isfinite(), f"finite numbers that fit in {values.dtype}")
 
 
@@ -49,12 +55,7 @@ def as_inputs(X: Array, features: int, like: Tensor) -> Tensor:
     """X, of shape (..., features), in the dtype and on the device of `like`."""
     X = as_tensor("X", X).to(like.device, like.dtype)
     if X.ndim == 0 or X.shape[-1] != features:
-        raise InputError(
-            f"X has shape {tuple(X.shape)}; expected (examples, {features}), a column for each input unit"
-        )
-    # Another module's output may overflow for a step, and loss scaling relies on seeing that come through.
-    if X.grad_fn is None:
-        require_finite("X", X)
+        raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {features}), a column for each input unit")
     return X
 
 
@@ -69,31 +70,31 @@ def as_targets(y: Array, X: Tensor, outputs: int, output: str, kind: str) -> Ten
             f"y has shape {tuple(y.shape)} and X has shape {tuple(X.shape)}; expected class indices of shape "
             f"{examples} or targets of shape {(*examples, outputs)}"
         )
+    # A sum over every example would overflow half precision.
+    dtype = torch.float64 if X.dtype == torch.float64 else torch.float32
     if outputs > 1 and y.shape != (*examples, outputs):
-        labels = _class_indices(y.reshape(-1), outputs)
-        return X.new_zeros(outputs, len(labels)).scatter(0, labels[None], 1)
+        return _one_hot(y.reshape(1, -1), outputs, dtype)
     if outputs == 1 and output == "sigmoid" and not y.is_floating_point():
-        labels = _class_indices(y.reshape(-1), 2)
-        return X.new_zeros(2, len(labels)).scatter(0, labels[None], 1)[1:]
-    y = y.to(X.dtype)
+        return _one_hot(y.reshape(1, -1), 2, dtype)[1:]
+    y = y.to(dtype)
     if y.grad_fn is None and is_concrete(y):
         require_finite("y", y)
-        if kind == "cross_entropy":
+        if kind == "cross_entropy" and not all(0 <= float(end) <= 1 for end in y.detach().aminmax()):
             _refuse_any("y", y, (y < 0) | (y > 1), "targets from 0 to 1 for cross_entropy; labels count from 0")
     return y.reshape(-1, outputs).mT.contiguous()
 
 
-def _class_indices(y: Tensor, classes: int) -> Tensor:
+def _one_hot(y: Tensor, classes: int, dtype: torch.dtype) -> Tensor:
     labels = y.long()
     if is_concrete(y):
         if y.is_floating_point():
-            _refuse_any("y", y, y != labels, f"whole class indices, or targets with {classes} columns")
+            _refuse_any("y", y[0], y[0] != labels[0], f"whole class indices, or targets with {classes} columns")
         low, high = map(int, labels.aminmax())
         if low < 0 or high >= classes:
             raise InputError(
                 f"y has labels from {low} to {high}; expected 0 to {classes - 1}, because labels count from 0"
             )
-    return labels
+    return torch.zeros((), dtype=dtype, device=y.device).expand(classes, y.shape[1]).scatter(0, labels, 1)
 
 
 def _refuse_any(name: str, values: Tensor, wrong: Tensor, expected: str) -> None:

@@ -1,0 +1,3 @@
+from bp_torch.cli import run_as_program
+
+run_as_program()

@@ -1,0 +1,47 @@
+"""The `bp-torch` command."""
+
+import argparse
+import gc
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from bp_torch.cli import train
+from bp_torch.errors import InputError
+
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(USER_ERROR, f"bp-torch: {message}\nSee `{self.prog} --help`.\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="bp-torch", description="Train a small network by handwritten backpropagation.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    train.add_command(commands)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except (InputError, OSError) as error:
+        print(f"bp-torch: {error}", file=sys.stderr)
+        return USER_ERROR
+    except ModuleNotFoundError as error:
+        print(f"bp-torch: {error}; run `make setup`, then `source .venv/bin/activate`", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        print("bp-torch: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
+    """`main` for a process of its own."""
+    # Importing torch makes a million objects that live to the end. Searching them for garbage, while importing
+    # and again at exit, takes a tenth of the default run.
+    gc.set_threshold(100_000)
+    status = main(arguments)
+    gc.freeze()
+    sys.exit(status)

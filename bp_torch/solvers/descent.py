@@ -1,0 +1,77 @@
+"""The step that every full-batch solver takes."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bp_torch.solvers.line_search import Search, Wolfe, begin, judge
+from bp_torch.solvers.scalars import Scalar, scalar, where
+
+
+class Trial(NamedTuple):
+    """What one evaluation found."""
+
+    step: Tensor  # the change in the parameters
+    change: Tensor  # the change in the gradient
+    slope_before: Scalar  # gradient · step, at each end of the step
+    slope_after: Scalar
+    accepted: Scalar
+    gave_up: Scalar  # the line search found nothing: forget the past
+
+
+class Direction(Protocol):
+    wolfe: Wolfe
+
+    def prepare(self, params: Tensor, gradient: Tensor) -> None:
+        """Called before each step, for occasional work that may make a GPU wait."""
+        return
+
+    def propose(self, gradient: Tensor, last: Trial) -> Tensor:
+        """The step to try next. It is used only if the last trial was accepted or the search gave up."""
+
+
+class Descent:
+    """Moves downhill from `params`, which is always the lowest point accepted so far.
+
+    A step is one evaluation, in operations of a fixed shape. Accepting or rejecting it is a mask, not a branch,
+    so a step reads nothing back from an accelerator.
+    """
+
+    def __init__(
+        self, objective: Callable[[Tensor], tuple[Tensor, Tensor]], params: Tensor, direction: Direction
+    ) -> None:
+        self._objective, self._direction = objective, direction
+        self._eps = torch.finfo(params.dtype).eps
+        cost, self.gradient = objective(params)
+        self.params, self.cost = params, scalar(cost)
+        # Starting is the same as starting again after a search has given up.
+        self._proposal = nothing = torch.zeros_like(params)
+        zero = scalar(torch.zeros_like(cost))
+        self._search = Search(*[zero] * len(Search._fields))
+        self._last = Trial(nothing, nothing, zero, zero, accepted=zero != 0, gave_up=zero == 0)
+
+    @np.errstate(all="ignore")
+    def step(self) -> Trial:
+        """Try one point."""
+        self._direction.prepare(self.params, self.gradient)
+        ended = self._last.accepted | self._last.gave_up
+        proposal = where(ended, self._direction.propose(self.gradient, self._last), self._proposal)
+        fresh = begin(self.cost, scalar(self.gradient.dot(proposal)))
+        search = Search(*(where(ended, new, old) for new, old in zip(fresh, self._search, strict=True)))
+
+        step = proposal * search.length
+        params = self.params + step
+        new_cost, gradient = self._objective(params)
+        cost, slope = scalar(new_cost), scalar(gradient.dot(proposal))
+        self._search, accepted, gave_up = judge(search, cost, slope, self._direction.wolfe, self._eps)
+
+        self._proposal = proposal
+        slopes = search.length * search.start_slope, search.length * slope
+        self._last = Trial(step, gradient - self.gradient, *slopes, accepted, gave_up)
+        self.params = where(accepted, params, self.params)
+        self.cost = where(accepted, cost, self.cost)
+        self.gradient = where(accepted, gradient, self.gradient)
+        return self._last

@@ -1,0 +1,92 @@
+"""An inexpensive stand-in for the inverse Hessian, measured by the backward sweep itself.
+
+A layer's block of the Hessian is close to A ⊗ G, where A is the second moment of what enters the layer and G is
+the curvature of the cost in its z (K-FAC: Martens and Grosse, 2015). It changes the path, never the cost.
+
+The constants were chosen on the digits and on eleven other problems of every activation, output and cost.
+Halving or doubling one of the first four moves the number of evaluations by a tenth or so.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from bp_torch import equations
+from bp_torch.objective import Objective, split_layers, weights_and_biases
+from bp_torch.solvers.kronecker import KroneckerInverse, Spectrum, spectrum
+
+_PENALTY_DAMPING = 1.5  # times λ/m
+_GRADIENT_DAMPING = 0.02  # times the gradient's norm: early steps are short, and do not saturate the units
+_SAMPLE = 1024  # rows, or a sixteenth of them if that is more
+_RANK = 64
+_MAX_RANK = 512
+_ERROR_WEIGHT = 0.7
+_LEAST_DAMPING = 1e-12
+_LONGEST_WAIT = 10  # steps between measurements
+
+
+class Inputs(NamedTuple):
+    """What enters a layer, with each input that spreads wider than 1 shrunk to that."""
+
+    shrink: Tensor
+    mean: Tensor
+    covariance: Spectrum
+
+
+class Preconditioner:
+    """`trainable` is 1 for each parameter that may move and 0 for the others."""
+
+    def __init__(self, objective: Objective, trainable: Tensor) -> None:
+        self._objective, self._trainable = objective, trainable
+        generator = torch.Generator().manual_seed(0)
+        order = torch.randperm(objective.m, generator=generator, device="cpu")
+        rows = order[: max(_SAMPLE, objective.m // 16)].to(trainable.device)
+        self._inputs = objective.inputs.T.index_select(0, rows).T
+        self._targets = objective.targets.index_select(1, rows)
+        signs = 2 * torch.randint(2, self._targets.shape, generator=generator, device="cpu") - 1
+        self._signs = signs.to(self._targets)
+        self._first_inputs = self._describe(self._inputs, objective.architecture.sizes[1])
+        self._steps = self._due = 0
+
+    def update(self, params: Tensor, gradient: Tensor) -> None:
+        """Call before each step. It measures often at first, while the curvature is changing fast."""
+        if self._steps == self._due:
+            self._due += min(_LONGEST_WAIT, 1 + self._steps // 2)
+            self._measure(params, gradient)
+        self._steps += 1
+
+    def __call__(self, vector: Tensor) -> Tensor:
+        parts = split_layers(vector * self._shrink, self._objective.architecture)
+        return torch.cat([layer(part) for layer, part in zip(self._layers, parts, strict=True)]).mul_(self._shrink)
+
+    def _measure(self, params: Tensor, gradient: Tensor) -> None:
+        objective = self._objective
+        W, b = weights_and_biases(params, objective.architecture)
+        z, a = equations.forward(W, b, objective.g, self._inputs)
+        # Sweeping back random signs times the root of the curvature gives deltas whose second moment is G.
+        root = objective.cost.curvature_root(z[-1], a[-1], self._signs)
+        # Hidden units also curve where the error is large, which Gauss–Newton alone leaves out.
+        error = objective.cost.delta(z[-1], a[-1], self._targets).clamp(-1, 1)
+        delta = [*equations.deltas(W, objective.g, z, a, root.add(error, alpha=_ERROR_WEIGHT))[:-1], root]
+
+        inputs = [self._first_inputs, *(self._describe(a[l], len(W[l])) for l in range(1, len(W)))]
+        self._shrink = self._trainable.clone()
+        for part, layer in zip(weights_and_biases(self._shrink, objective.architecture)[0], inputs, strict=True):
+            part.mul_(layer.shrink.T)
+        damping = _GRADIENT_DAMPING * (gradient * self._shrink).norm()
+        damping += _PENALTY_DAMPING * objective.lam / objective.m + _LEAST_DAMPING
+        self._layers = [
+            KroneckerInverse(layer.mean, layer.covariance, spectrum(deltas, self._rank(len(deltas) // 2)), damping)
+            for layer, deltas in zip(inputs, delta, strict=True)
+        ]
+
+    def _describe(self, a: Tensor, units: int) -> Inputs:
+        mean = a.mean(1, keepdim=True)
+        centred = a - mean
+        shrink = (centred * centred).mean(1, keepdim=True).clamp(min=1).rsqrt()
+        return Inputs(shrink, mean * shrink, spectrum(centred.mul_(shrink), self._rank(2 * units)))
+
+    def _rank(self, wanted: int) -> int:
+        """More eigenvectors pay only where an evaluation is dear: with many units and many rows."""
+        return max(_RANK, min(wanted, self._objective.m // 16, _MAX_RANK))

@@ -1,0 +1,162 @@
+"""Time bp_torch beside its peers, in turn, in one run. docs/benchmarks.md gives the method and the results."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, TypeVar
+
+# Where these are set, they hold NumPy, and so scikit-learn, to older instructions.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import peers
+import torch
+
+import bp_torch as bp
+from bp_torch import products
+
+T = TypeVar("T")
+SIZES = [400, 25, 10]
+PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started, result
+
+
+def starting_weights(task: peers.Task, seed: int) -> list[torch.Tensor]:
+    return [values.detach() for values in bp.Network(SIZES, seed=seed, device=task.X.device).parameters()]
+
+
+def training(task: peers.Task, repeats: int) -> None:
+    contestants = {"bp_torch": peers.ours, "torch.optim.LBFGS": peers.torch_lbfgs}
+    if task.X.is_cpu:
+        contestants |= {"JAX, optax L-BFGS, compiled": peers.jax_lbfgs, "scikit-learn lbfgs": peers.sklearn_lbfgs}
+    trainers = {}
+    for name, settings in contestants.items():
+        try:
+            trainers |= {(name, setting): train for setting, train in settings(task)}
+        except ModuleNotFoundError as error:
+            print(f"Skipping {name}: {error}", file=sys.stderr)
+
+    times, accuracies = defaultdict(list), defaultdict(list)
+    for seed in range(repeats + 1):
+        start = starting_weights(task, seed)
+        for key, train in trainers.items():
+            time.sleep(PAUSE)
+            seconds, weights = timed(partial(train, start))
+            accuracy = checked_accuracy(task, weights, key)
+            if seed > 0:  # the first round warms up and compiles
+                times[key].append(seconds)
+                accuracies[key].append(accuracy)
+
+    rows = []
+    for name in dict.fromkeys(name for name, _ in trainers):
+        best = min((key for key in trainers if key[0] == name), key=lambda key: median(times[key]))
+        rows.append((f"{name} ({best[1]}; accuracy {median(accuracies[best]):.2%})", median(times[best])))
+    report(f"Random weights to J <= {task.target_cost}", rows, "bp_torch is faster by", lambda s: s / rows[0][1])
+
+
+def checked_accuracy(task: peers.Task, weights: Sequence[Any], key: tuple[str, str]) -> float:
+    """One judge for every contestant: the cost again, in float64."""
+    net = peers.network(weights, backward="autograd").double()
+    cost = net.cost(task.X, task.y, task.lam).item()
+    if not cost <= task.target_cost + 1e-6:
+        sys.exit(f"{key} stopped at a cost of {cost}, short of the target")
+    return (net.predict(task.X) == task.y).double().mean().item()
+
+
+def gradient(task: peers.Task, repeats: int) -> None:
+    start = starting_weights(task, seed=0)
+    manual, autograd = peers.network(start), peers.network(start, backward="autograd")
+    default = products.kernel
+
+    def backward(net: bp.Network, kernel: str, cost: Callable[[], torch.Tensor], times: int) -> None:
+        products.kernel = kernel
+        for _ in range(times):
+            net.zero_grad()
+            cost().backward()
+        products.kernel = default
+
+    work = {
+        f"stock autograd, {layout}": partial(backward, autograd, default, partial(cost, *autograd.parameters()))
+        for layout, cost in peers.stock_costs(task).items()
+    }
+    stock = list(work)
+    work['backward="autograd"'] = partial(backward, autograd, default, partial(autograd.cost, task.X, task.y))
+    for kernel in products.available_kernels() if task.X.is_cpu else [default]:
+        name = f"bp_torch, kernel {kernel}" + (" (the default here)" if kernel == default else "")
+        work[name] = partial(backward, manual, kernel, partial(manual.cost, task.X, task.y))
+
+    times = defaultdict(list)
+    for _ in range(5 * repeats):
+        for name, run in work.items():
+            run(3)
+            times[name].append(timed(partial(run, 10))[0] / 10)
+    fastest_stock = min(median(times[name]) for name in stock)
+    rows = [(name, median(seconds)) for name, seconds in times.items()]
+    report("net.cost(X, y).backward()", rows, "Speed beside the faster stock", lambda s: fastest_stock / s)
+
+
+def command(task: peers.Task, repeats: int) -> None:
+    script = str(Path(__file__).resolve().with_name("train.py"))
+    commands = {
+        'python -c "import torch"': ["-c", "import torch"],
+        "python scripts/train.py": [script, "--device", task.X.device.type],
+        "python scripts/train.py --help": [script, "--help"],
+    }
+    times = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(repeats):
+            for name, arguments in commands.items():
+                run = partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+                times[name].append(timed(run)[0])
+    rows = [(name, median(seconds)) for name, seconds in times.items()]
+    report("The whole command", rows, "Time beside the import", lambda s: s / rows[0][1])
+
+
+def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: Callable[[float], float]) -> None:
+    print(f"\n| {title} | Median | {heading} |\n| --- | ---: | ---: |")
+    for name, seconds in rows:
+        digits = 2 if seconds < 0.01 else 0
+        print(f"| {name} | {1000 * seconds:.{digits}f} ms | {ratio(seconds):.2f}x |", flush=True)
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (training, gradient, command)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=sections, help="run one section")
+    parser.add_argument("--repeats", type=int, default=15, help="starting weights, or runs, for each median")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    options = parser.parse_args()
+    if options.repeats < 1:
+        parser.error(f"--repeats is {options.repeats}; expected 1 or more")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda needs a GPU, and PyTorch finds none")
+
+    X, y = bp.load_digits()
+    task = peers.Task(X.to(options.device), y.to(options.device), lam=1.0, target_cost=0.32)
+    cpu = torch.cpu.get_capabilities().get("cpu_name")
+    hardware = torch.cuda.get_device_name() if options.device == "cuda" else cpu
+    print(f"{hardware}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads")
+    print(f"torch {torch.__version__}, float32, lambda {task.lam}, median of {options.repeats}")
+    for name, section in sections.items():
+        if options.only in (None, name):
+            section(task, options.repeats)
+
+
+if __name__ == "__main__":
+    main()

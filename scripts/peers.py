@@ -1,0 +1,165 @@
+"""The benchmark's contestants. Each trains one network on one cost from given weights until the cost is low enough.
+
+A peer comes in several settings, and the benchmark credits it with its best.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import bp_torch as bp
+
+MAX_ITERATIONS = 2000
+
+Trainer = Callable[[Sequence[Tensor]], Sequence[Any]]  # [W1, b1, W2, b2] before and after
+Settings = Iterator[tuple[str, Trainer]]
+
+
+@dataclass(frozen=True)
+class Task:
+    X: Tensor
+    y: Tensor
+    lam: float
+    target_cost: float
+
+    @property
+    def one_hot(self) -> Tensor:
+        return functional.one_hot(self.y).to(self.X.dtype)
+
+
+class ReachedTarget(Exception):
+    """Stops a peer that cannot be told a target, at the first evaluation that meets it."""
+
+
+def network(weights: Sequence[Any], backward: str = "manual") -> bp.Network:
+    W1, b1, W2, b2 = (torch.as_tensor(values) for values in weights)
+    return bp.Network.from_thetas([torch.column_stack([b1, W1]), torch.column_stack([b2, W2])], backward=backward)
+
+
+def ours(task: Task) -> Settings:
+    def train(start: Sequence[Tensor]) -> Sequence[Tensor]:
+        net = network(start)
+        bp.fit(net, task.X, task.y, task.lam, iterations=MAX_ITERATIONS, target_cost=task.target_cost)
+        return list(net.parameters())
+
+    yield "defaults", train
+
+
+def stock_costs(task: Task) -> dict[str, Callable[..., Tensor]]:
+    """The cost in stock PyTorch. Targets and layout are prepared once, outside the timing, and nothing is checked."""
+    X, Y = task.X, task.one_hot
+    columns, target_columns = X.T.contiguous(), Y.T.contiguous()
+
+    def total(z: Tensor, targets: Tensor, W1: Tensor, W2: Tensor) -> Tensor:
+        errors = functional.binary_cross_entropy_with_logits(z, targets, reduction="sum")
+        return (errors + task.lam / 2 * (W1.square().sum() + W2.square().sum())) / len(X)
+
+    def by_rows(W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor) -> Tensor:
+        return total(functional.linear(functional.linear(X, W1, b1).sigmoid_(), W2, b2), Y, W1, W2)
+
+    def by_columns(W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor) -> Tensor:
+        hidden = torch.addmm(b1[:, None], W1, columns).sigmoid_()
+        return total(torch.addmm(b2[:, None], W2, hidden), target_columns, W1, W2)
+
+    return {"examples in rows": by_rows, "examples in columns": by_columns}
+
+
+def torch_lbfgs(task: Task) -> Settings:
+    def train(cost: Callable[..., Tensor], history: int, start: Sequence[Tensor]) -> Sequence[Tensor]:
+        weights = [values.clone().requires_grad_() for values in start]
+        optimizer = torch.optim.LBFGS(
+            weights, max_iter=MAX_ITERATIONS, history_size=history, line_search_fn="strong_wolfe"
+        )
+
+        def evaluate() -> Tensor:
+            optimizer.zero_grad()
+            J = cost(*weights)
+            if J.item() <= task.target_cost:
+                raise ReachedTarget
+            J.backward()
+            return J
+
+        with suppress(ReachedTarget):
+            optimizer.step(evaluate)
+        return weights
+
+    for layout, cost in stock_costs(task).items():
+        for history in (5, 10, 30):
+            yield f"history {history}, {layout}", partial(train, cost, history)
+
+
+def jax_lbfgs(task: Task) -> Settings:
+    """The whole loop under `jit`, with examples in columns. The benchmark's warm-up run compiles it."""
+    import jax
+    import optax
+    from jax import numpy as jnp
+
+    data = [jnp.asarray(values.T.contiguous().numpy()) for values in (task.X, task.one_hot)]
+
+    def solve(optimizer: Any, start: Any, X: Any, Y: Any) -> Any:
+        def cost(weights: Any) -> Any:
+            W1, b1, W2, b2 = weights
+            z = W2 @ jax.nn.sigmoid(W1 @ X + b1[:, None]) + b2[:, None]
+            penalty = task.lam / 2 * (jnp.sum(W1 * W1) + jnp.sum(W2 * W2))
+            return (jnp.sum(jax.nn.softplus(z) - Y * z) + penalty) / X.shape[1]
+
+        def step(carried: Any) -> Any:
+            weights, state = carried
+            value, grad = optax.value_and_grad_from_state(cost)(weights, state=state)
+            updates, state = optimizer.update(grad, state, weights, value=value, grad=grad, value_fn=cost)
+            return optax.apply_updates(weights, updates), state
+
+        def unfinished(carried: Any) -> Any:
+            lbfgs_state, *_, search_state = carried[1]
+            return (search_state.value > task.target_cost) & (lbfgs_state.count < MAX_ITERATIONS)
+
+        return jax.lax.while_loop(unfinished, step, (start, optimizer.init(start)))[0]
+
+    def train(compiled: Any, start: Sequence[Tensor]) -> Sequence[Any]:
+        return [np.array(values) for values in compiled([values.numpy() for values in start], *data)]
+
+    searches = {
+        "zoom": {},
+        "backtracking": {"linesearch": optax.scale_by_backtracking_linesearch(20, store_grad=True)},
+    }
+    for name, search in searches.items():
+        for history in (5, 10, 20, 40):
+            compiled = jax.jit(partial(solve, optax.lbfgs(memory_size=history, **search)))
+            yield f"history {history}, {name} search", partial(train, compiled)
+
+
+def sklearn_lbfgs(task: Task) -> Settings:
+    """One-hot targets make `MLPClassifier` use sigmoid outputs, and `alpha` is then λ."""
+    from sklearn.neural_network import MLPClassifier
+    from threadpoolctl import ThreadpoolController
+
+    X, Y = task.X.numpy(), task.one_hot.numpy()
+    libraries = ThreadpoolController()
+
+    def train(threads: int, start: Sequence[Tensor]) -> Sequence[Any]:
+        W1, b1, W2, b2 = (values.numpy() for values in start)
+        layers = iter([(W1.T.copy(), b1.copy()), (W2.T.copy(), b2.copy())])
+        model = MLPClassifier([len(b1)], "logistic", solver="lbfgs", alpha=task.lam, max_iter=MAX_ITERATIONS, tol=0)
+        loss_and_gradient = model._loss_grad_lbfgs
+
+        def evaluate(*arguments: Any) -> Any:
+            loss, gradient = loss_and_gradient(*arguments)
+            if loss <= task.target_cost:
+                raise ReachedTarget
+            return loss, gradient
+
+        # It has no public way to start from given weights, or to stop at a cost.
+        model._init_coef, model._loss_grad_lbfgs = lambda *_: next(layers), evaluate
+        with libraries.limit(limits=threads, user_api="blas"), suppress(ReachedTarget):
+            model.fit(X, Y)
+        return [model.coefs_[0].T, model.intercepts_[0], model.coefs_[1].T, model.intercepts_[1]]
+
+    for threads in sorted({1, torch.get_num_threads()}):
+        yield f"BLAS threads: {threads}", partial(train, threads)
