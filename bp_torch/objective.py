@@ -44,7 +44,7 @@ class Objective:
         sizes, output = architecture.sizes, architecture.output
         self.architecture = architecture
         self.g = activations.for_layers(len(sizes) - 1, architecture.activation, output)
-        self.cost = costs.select(kind, output)
+        self.kind, self.cost = kind, costs.select(kind, output)
         self.lam = real_number("lam (λ)", lam)
         X = as_inputs(_detached(X), sizes[0], like)
         if X.ndim != 2:
@@ -59,6 +59,13 @@ class Objective:
         for inputs, targets in zip(self.inputs.split(rows, -1), self.targets.split(rows, -1), strict=True):
             pieces = Pieces(inputs.mT, sizes)
             self._blocks.append((pieces.cut(inputs), pieces.cut(targets), pieces.shares(1 / self.m, like)))
+
+    def sample(self, rows: int, lam: float) -> "Objective":
+        """The same cost on so many of the rows, in a random order that is the same every time."""
+        order = torch.randperm(self.m, generator=torch.Generator().manual_seed(0), device="cpu")
+        chosen = order[:rows].to(self.inputs.device)
+        X, y = self.inputs.T.index_select(0, chosen), self.targets.index_select(1, chosen).T
+        return Objective(self.architecture, X, y, lam, self.kind, like=X)
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""

@@ -1,6 +1,5 @@
 """The training loop: from a network and its examples to a record of each step."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +12,7 @@ from bp_torch.choices import OPTIMIZERS
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
 from bp_torch.network import Network
 from bp_torch.objective import Objective, unroll, weights_and_biases
-from bp_torch.solvers.descent import Descent, Direction
-from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
-from bp_torch.solvers.lbfgs import LBFGS
-from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import read
+from bp_torch.solvers.solver import Solver
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array, require_finite
 
@@ -31,7 +26,8 @@ class Progress:
     evaluations: int
     seconds: float
     stop_reason: StopReason | None  # None until the end
-    gradient: Tensor = field(repr=False, compare=False)  # unrolled
+    params: Tensor = field(repr=False, compare=False)  # unrolled, like the gradient
+    gradient: Tensor = field(repr=False, compare=False)
 
 
 Watcher = Callable[[Progress], object]
@@ -65,68 +61,52 @@ class Training:
         self.kind = costs.default_kind(net.architecture.output) if kind is None else kind
         self.objective = Objective(net.architecture, X, y, lam, self.kind, like=net.weights[0])
 
-    def start_solver(self) -> Descent:
+    def start_solver(self) -> Solver:
         params = unroll(self.net.thetas())
         trainable = torch.zeros_like(params)
         for mask, parameter in self._beside_parameters(trainable):
             mask.fill_(parameter.requires_grad)
-
-        def with_frozen_parameters(params: Tensor) -> tuple[Tensor, Tensor]:
-            cost, gradient = self.objective(params)
-            return cost, gradient * trainable
-
-        direction: Direction
-        if self.optimizer == "lbfgs":
-            direction = LBFGS(Preconditioner(self.objective, trainable), like=params)
-        elif self.optimizer == "cg":
-            direction = ConjugateGradients(like=params)
-        else:
-            direction = SteepestDescent() if self.learning_rate is None else FixedRate(self.learning_rate)
-        return Descent(with_frozen_parameters, params, direction)
+        return Solver(self.objective, params, trainable, self.optimizer, self.learning_rate)
 
     def run(self, watchers: Sequence[Watcher] = ()) -> Progress:
         """Train. Watchers see the start and each iteration, with the network holding the weights of that moment."""
-        caller_modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        progress = None
         with torch.inference_mode(), torch.autocast(self.objective.inputs.device.type, enabled=False):
-            solver = self.start_solver()
             try:
-                for progress in self._descend(solver):
+                for progress in self._records(self.start_solver()):
                     if watchers:
-                        self._store(solver.params)
-                        with torch.inference_mode(caller_modes[0]), torch.set_grad_enabled(caller_modes[1]):
+                        self._store(progress.params)
+                        with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
                             for watcher in watchers:
                                 watcher(progress)
             finally:
-                self._store(solver.params)
+                if progress is not None:
+                    self._store(progress.params)
+        assert progress is not None
         return progress
 
-    def _descend(self, solver: Descent) -> Iterator[Progress]:
-        cost, iterations, evaluations, failures = float(solver.cost), 0, 1, 0
-        if not (math.isfinite(cost) and solver.gradient.isfinite().all()):
+    def _records(self, solver: Solver) -> Iterator[Progress]:
+        if not solver.descent.is_finite():
             raise InputError(
-                f"the starting cost ({cost}) or its gradient overflows {solver.params.dtype}; "
-                "expected inputs, targets, weights and λ on a smaller scale"
+                f"the starting cost ({float(solver.descent.cost)}) or its gradient overflows "
+                f"{solver.descent.params.dtype}; expected inputs, targets, weights and λ on a smaller scale"
             )
+        iterations, moved, reason = 0, True, None
         while True:
-            reason = self._stop_reason(cost, iterations, failures, solver.gradient)
-            yield Progress(cost, iterations, evaluations, time.perf_counter() - self._started, reason, solver.gradient)
+            cost, params, gradient = float(solver.descent.cost), solver.descent.params, solver.descent.gradient
+            if self.target_cost is not None and cost <= self.target_cost:
+                reason = StopReason.TARGET_COST
+            elif not moved:
+                reason = StopReason.NO_PROGRESS if gradient.any() else StopReason.ZERO_GRADIENT
+            elif iterations == self.max_iterations:
+                reason = StopReason.ITERATIONS
+            seconds = time.perf_counter() - self._started
+            yield Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient)
             if reason:
                 return
-            accepted, failures = 0.0, 0
-            # A search that gives up starts afresh, with no history. Twice running, there is no way down.
-            while not accepted and failures < 2:
-                trial = solver.step()
-                cost, accepted, gave_up = read(solver.cost, trial.accepted, trial.gave_up)
-                evaluations += 1
-                failures += int(gave_up)
-            iterations += int(accepted)
-
-    def _stop_reason(self, cost: float, iterations: int, failures: int, gradient: Tensor) -> StopReason | None:
-        if self.target_cost is not None and cost <= self.target_cost:
-            return StopReason.TARGET_COST
-        if failures == 2:
-            return StopReason.NO_PROGRESS if gradient.any() else StopReason.ZERO_GRADIENT
-        return StopReason.ITERATIONS if iterations == self.max_iterations else None
+            moved = solver.iterate()
+            iterations += moved
 
     def _beside_parameters(self, vector: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each of the network's parameters, after its part of an unrolled vector."""

@@ -45,7 +45,7 @@ def training(task: peers.Task, repeats: int) -> None:
     contestants = {"bp_torch": peers.ours, "torch.optim.LBFGS": peers.torch_lbfgs}
     if task.X.is_cpu:
         contestants |= {"JAX, optax L-BFGS, compiled": peers.jax_lbfgs, "scikit-learn lbfgs": peers.sklearn_lbfgs}
-    trainers = {}
+    trainers: dict[tuple[str, str], peers.Trainer] = {}
     for name, settings in contestants.items():
         try:
             trainers |= {(name, setting): train for setting, train in settings(task)}

@@ -1,5 +1,6 @@
 """The step that every full-batch solver takes."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,7 @@ class Trial(NamedTuple):
     slope_after: Scalar
     accepted: Scalar
     gave_up: Scalar  # the line search found nothing: forget the past
+    ended: Scalar  # a new line search is due
 
 
 class Direction(Protocol):
@@ -30,7 +32,7 @@ class Direction(Protocol):
         return
 
     def propose(self, gradient: Tensor, last: Trial) -> Tensor:
-        """The step to try next. It is used only if the last trial was accepted or the search gave up."""
+        """The step to try next. It is used only if the last trial ended its search."""
 
 
 class Descent:
@@ -43,22 +45,24 @@ class Descent:
     def __init__(
         self, objective: Callable[[Tensor], tuple[Tensor, Tensor]], params: Tensor, direction: Direction
     ) -> None:
-        self._objective, self._direction = objective, direction
+        self._objective, self.direction = objective, direction
         self._eps = torch.finfo(params.dtype).eps
         cost, self.gradient = objective(params)
         self.params, self.cost = params, scalar(cost)
-        # Starting is the same as starting again after a search has given up.
         self._proposal = nothing = torch.zeros_like(params)
         zero = scalar(torch.zeros_like(cost))
         self._search = Search(*[zero] * len(Search._fields))
-        self._last = Trial(nothing, nothing, zero, zero, accepted=zero != 0, gave_up=zero == 0)
+        self._last = Trial(nothing, nothing, zero, zero, accepted=zero != 0, gave_up=zero != 0, ended=zero == 0)
+
+    def is_finite(self) -> bool:
+        return math.isfinite(self.cost) and bool(self.gradient.isfinite().all())
 
     @np.errstate(all="ignore")
     def step(self) -> Trial:
         """Try one point."""
-        self._direction.prepare(self.params, self.gradient)
-        ended = self._last.accepted | self._last.gave_up
-        proposal = where(ended, self._direction.propose(self.gradient, self._last), self._proposal)
+        self.direction.prepare(self.params, self.gradient)
+        ended = self._last.ended
+        proposal = where(ended, self.direction.propose(self.gradient, self._last), self._proposal)
         fresh = begin(self.cost, scalar(self.gradient.dot(proposal)))
         search = Search(*(where(ended, new, old) for new, old in zip(fresh, self._search, strict=True)))
 
@@ -66,11 +70,11 @@ class Descent:
         params = self.params + step
         new_cost, gradient = self._objective(params)
         cost, slope = scalar(new_cost), scalar(gradient.dot(proposal))
-        self._search, accepted, gave_up = judge(search, cost, slope, self._direction.wolfe, self._eps)
+        self._search, accepted, gave_up = judge(search, cost, slope, self.direction.wolfe, self._eps)
 
         self._proposal = proposal
         slopes = search.length * search.start_slope, search.length * slope
-        self._last = Trial(step, gradient - self.gradient, *slopes, accepted, gave_up)
+        self._last = Trial(step, gradient - self.gradient, *slopes, accepted, gave_up, accepted | gave_up)
         self.params = where(accepted, params, self.params)
         self.cost = where(accepted, cost, self.cost)
         self.gradient = where(accepted, gradient, self.gradient)

@@ -44,7 +44,7 @@ class ConjugateGradients(Direction):
         beta = gradient.dot(last.change) / previous.dot(previous)
         direction = beta * self._direction - gradient
         direction = where(last.accepted & (scalar(direction.dot(gradient)) < 0), direction, -gradient)
-        self._direction = where(last.accepted | last.gave_up, direction, self._direction)
+        self._direction = where(last.ended, direction, self._direction)
         return _like_last_step(direction, gradient, last)
 
 

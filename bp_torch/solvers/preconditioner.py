@@ -4,7 +4,7 @@ A layer's block of the Hessian is close to A ⊗ G, where A is the second moment
 the curvature of the cost in its z (K-FAC: Martens and Grosse, 2015). It changes the path, never the cost.
 
 The constants were chosen on the digits and on eleven other problems of every activation, output and cost.
-Halving or doubling one of the first four moves the number of evaluations by a tenth or so.
+Halving or doubling one of the first three moves the number of evaluations by a tenth or so.
 """
 
 from typing import NamedTuple
@@ -17,8 +17,7 @@ from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.solvers.kronecker import KroneckerInverse, Spectrum, spectrum
 
 _PENALTY_DAMPING = 1.5  # times λ/m
-_GRADIENT_DAMPING = 0.02  # times the gradient's norm: early steps are short, and do not saturate the units
-_SAMPLE = 1024  # rows, or a sixteenth of them if that is more
+_GRADIENT_DAMPING = 0.01  # times the gradient's norm: early steps are short, and do not saturate the units
 _RANK = 64
 _MAX_RANK = 512
 _ERROR_WEIGHT = 0.7
@@ -35,15 +34,12 @@ class Inputs(NamedTuple):
 
 
 class Preconditioner:
-    """`trainable` is 1 for each parameter that may move and 0 for the others."""
+    """For `objective`, measured on `sample`. `trainable` is 1 for each parameter that may move, else 0."""
 
-    def __init__(self, objective: Objective, trainable: Tensor) -> None:
+    def __init__(self, objective: Objective, sample: Objective, trainable: Tensor) -> None:
         self._objective, self._trainable = objective, trainable
+        self._inputs, self._targets = sample.inputs, sample.targets
         generator = torch.Generator().manual_seed(0)
-        order = torch.randperm(objective.m, generator=generator, device="cpu")
-        rows = order[: max(_SAMPLE, objective.m // 16)].to(trainable.device)
-        self._inputs = objective.inputs.T.index_select(0, rows).T
-        self._targets = objective.targets.index_select(1, rows)
         signs = 2 * torch.randint(2, self._targets.shape, generator=generator, device="cpu") - 1
         self._signs = signs.to(self._targets)
         self._first_inputs = self._describe(self._inputs, objective.architecture.sizes[1])

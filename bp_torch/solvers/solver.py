@@ -1,0 +1,86 @@
+"""Putting a solver together, and taking it from one accepted step to the next."""
+
+from torch import Tensor
+
+from bp_torch.objective import Objective, weights_and_biases
+from bp_torch.solvers.descent import Descent, Direction
+from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
+from bp_torch.solvers.lbfgs import LBFGS
+from bp_torch.solvers.preconditioner import Preconditioner
+from bp_torch.solvers.scalars import read
+
+_SAMPLE_ROWS = 1024  # or a sixteenth of the rows, if that is more
+_REHEARSAL_STEPS = 20
+_REHEARSAL_LEAST_LAM = 1.0  # with less, its steps go into fitting the sample's noise
+
+
+class Solver:
+    """`descent` holds the weights, the cost and the gradient. `trainable` is 1 where a parameter may move, else 0."""
+
+    def __init__(
+        self, objective: Objective, params: Tensor, trainable: Tensor, optimizer: str, learning_rate: float | None
+    ) -> None:
+        self._objective, self._trainable = objective, trainable
+        self.evaluations = 0
+        self._rehearsal_is_due = False
+        direction: Direction
+        if optimizer == "lbfgs":
+            rows = max(_SAMPLE_ROWS, objective.m // 16)
+            self._sample = objective.sample(rows, max(objective.lam, _REHEARSAL_LEAST_LAM))
+            self._rehearsal_is_due = objective.m >= 4 * rows
+            direction = self._lbfgs()
+        elif optimizer == "cg":
+            direction = ConjugateGradients(like=params)
+        else:
+            direction = SteepestDescent() if learning_rate is None else FixedRate(learning_rate)
+        self.descent = self._descend(objective, params, direction)
+
+    def iterate(self) -> bool:
+        """Take one accepted step, and say whether there was one to take."""
+        if self._rehearsal_is_due:
+            self._rehearsal_is_due = False
+            if self._rehearse():
+                return True
+        # A search that gives up starts afresh, with no history. Twice running, there is no way down.
+        failures = 0
+        while failures < 2:
+            trial = self.descent.step()
+            accepted, gave_up = read(trial.accepted, trial.gave_up)
+            if accepted:
+                return True
+            failures += int(gave_up)
+        return False
+
+    def _rehearse(self) -> bool:
+        """Fit the sample for a while, and move there if the whole set is the better for it.
+
+        The early steps do not need every row. λ also weighs more on fewer rows, which keeps the hidden units from
+        saturating early: on the digits, a third fewer steps follow.
+        """
+        start = self.descent
+        rehearsal = self._descend(self._sample, start.params, start.direction)
+        for _ in range(_REHEARSAL_STEPS):
+            rehearsal.step()
+        # If the penalty outweighs the sample, it draws a layer toward zero. The cost is lower there than at random
+        # weights, but a deep network does not find its way out again.
+        before, after = (
+            weights_and_biases(p, self._objective.architecture)[0] for p in (start.params, rehearsal.params)
+        )
+        if all(new.norm() >= old.norm() / 2 for old, new in zip(before, after, strict=True)):
+            moved = self._descend(self._objective, rehearsal.params, start.direction)
+            if moved.cost < start.cost and moved.is_finite():
+                self.descent = moved
+                return True
+        start.direction = self._lbfgs()
+        return False
+
+    def _lbfgs(self) -> LBFGS:
+        return LBFGS(Preconditioner(self._objective, self._sample, self._trainable), like=self._trainable)
+
+    def _descend(self, objective: Objective, params: Tensor, direction: Direction) -> Descent:
+        def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
+            self.evaluations += 1
+            cost, gradient = objective(params)
+            return cost, gradient.mul_(self._trainable)
+
+        return Descent(evaluate, params, direction)
