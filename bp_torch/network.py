@@ -15,7 +15,7 @@ from bp_torch.errors import InputError, real_number, require_choice, whole_numbe
 from bp_torch.forward_mode import CostWithJvp, LayersWithJvp
 from bp_torch.function import CostFunction, LayersFunction, cast
 from bp_torch.pieces import Pieces
-from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite
+from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite, require_float_dtype
 
 
 class Layer(nn.Module):
@@ -61,10 +61,9 @@ class Network(nn.Module):
         self.backward = backward
         self.seed = None if seed is None else whole_number("seed", seed, 0, 2**32 - 1)
         generator = None if self.seed is None else torch.Generator().manual_seed(self.seed)
-        dtype, device = (
-            dtype or torch.get_default_dtype(),
-            torch.get_default_device() if device is None else torch.device(device),
-        )
+        dtype = torch.get_default_dtype() if dtype is None else dtype
+        require_float_dtype(dtype)
+        device = torch.get_default_device() if device is None else torch.device(device)
         self.layers: Any = nn.ModuleList()
         for units, columns in self.architecture.theta_shapes:
             limit = math.sqrt(6 / (units + columns - 1)) if epsilon is None else real_number("epsilon", epsilon)

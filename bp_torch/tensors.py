@@ -40,6 +40,11 @@ def as_tensor(name: str, values: Any) -> Tensor:
     return values
 
 
+def require_float_dtype(dtype: object) -> None:
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise InputError(f"dtype is {dtype!r}; expected a floating-point dtype such as torch.float32")
+
+
 def require_finite(name: str, values: Tensor, witness: Tensor | None = None) -> None:
     """Refuse NaN and infinity in data. `witness` is something smaller that every value went into."""
     # Another module's output is not data: it may overflow for a step, which loss scaling has to see.

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bp_torch.errors import InputError, require_choice
+from bp_torch.errors import require_choice
+from bp_torch.tensors import require_float_dtype
 
 IMAGE_SHAPE = (20, 20)
 
@@ -19,8 +20,7 @@ def load_digits(dtype: torch.dtype = torch.float32, labels: str = "digit") -> tu
     output units in the course's trained weights.
     """
     require_choice("labels", labels, ("digit", "course"))
-    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
-        raise InputError(f"dtype is {dtype!r}; expected a floating-point dtype such as torch.float32")
+    require_float_dtype(dtype)
     with np.load(Path(__file__).with_name("mnist_5k.npz")) as archive:
         images = torch.from_numpy(archive["images"]).double() / 255
         digits = torch.from_numpy(archive["labels"]).long()

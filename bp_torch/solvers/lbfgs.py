@@ -49,7 +49,7 @@ class LBFGS(Direction):
         slot = self._steps % _HISTORY
         curvature = last.slope_after - last.slope_before  # s · y
         # A pair without positive curvature would turn the next step uphill.
-        usable = last.accepted & (curvature > self._tiny)
+        usable = last.accepted & (curvature > self._tiny) & (curvature < 1 / self._tiny)
         self._S[slot] = where(usable, last.step, self._nothing)
         self._Y[slot] = change = where(usable, last.change, self._nothing)
         self._curvatures[slot] = where(usable, curvature, 0.0)

@@ -1,0 +1,41 @@
+# Every target sets up what it needs in $(VENV). Pass options through: make train ARGS="--hidden 50"
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: train test dashboard setup lint benchmark check-install
+
+train: setup
+	$(BIN)/python scripts/train.py $(ARGS)
+
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest -q $(ARGS)
+
+dashboard: setup
+	$(BIN)/tensorboard --logdir runs $(ARGS)
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: $(VENV)/.with-benchmark
+	$(BIN)/python scripts/benchmark.py $(ARGS)
+
+check-install:
+	PYTHON="$(PYTHON)" sh scripts/check_install.sh
+
+setup: $(VENV)/.with-package
+
+$(VENV)/.with-torch:
+	PYTHON="$(PYTHON)" sh scripts/new_environment.sh $(VENV)
+	touch $@
+
+$(VENV)/.with-package: pyproject.toml $(VENV)/.with-torch
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-benchmark: $(VENV)/.with-%: pyproject.toml $(VENV)/.with-torch
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@ $(VENV)/.with-package
