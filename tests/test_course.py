@@ -109,7 +109,9 @@ def test_scipy_takes_it_as_it_is(method):
     net, _ = twins((4, 3))
     X, y = examples(30)
     arguments = ([4, 3], X.numpy(), y.numpy(), 1.0)
+    threads = torch.get_num_threads()
     found = minimize(bp.cost_and_gradient, unroll(net.thetas()).numpy(), arguments, method, jac=True)
+    assert torch.get_num_threads() == threads
     assert found.fun == pytest.approx(bp.fit(net, X, y).cost, abs=1e-7)
 
 
