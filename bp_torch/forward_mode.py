@@ -1,7 +1,4 @@
-"""The two Functions with forward-mode rules added, for `torch.func.jvp`, `jacfwd` and `hessian`.
-
-They are subclasses because `torch.compile` cannot trace a Function that has a `jvp`.
-"""
+"""The two Functions with forward-mode rules added, for `torch.func.jvp`, `jacfwd` and `hessian`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -58,11 +55,12 @@ def _push_forward(
     return dz, da
 
 
-def is_nested() -> bool:
-    """Whether forward mode is running inside forward mode.
-
-    PyTorch does not differentiate a `jvp` rule in forward mode: it takes the derivative as zero, silently.
-    """
+def apply(with_cost: bool, *arguments: Any) -> tuple[Tensor, ...]:
+    """Run one of the two Functions."""
+    function = CostWithJvp if with_cost else LayersWithJvp
     functorch = torch._C._functorch
     transforms = functorch.get_interpreter_stack() or []
-    return sum(transform.key() == functorch.TransformType.Jvp for transform in transforms) > 1
+    # PyTorch takes the forward-mode derivative of a `jvp` rule as zero, silently. So where forward mode runs inside
+    # forward mode, leave it the bare operations to differentiate.
+    is_nested = sum(transform.key() == functorch.TransformType.Jvp for transform in transforms) > 1
+    return function.forward(*arguments) if is_nested else function.apply(*arguments)

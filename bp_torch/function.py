@@ -84,7 +84,7 @@ class CostFunction(Function):
         grad_inputs, grad_W, grad_b = _sweep(saved, incoming, ctx.needs_input_grad[7:], last_delta)
         grad_W = [
             None if grad is None else grad + upstream * equations.penalty_gradient(weights, ctx.lam, ctx.m)
-            for grad, weights in zip(grad_W, saved.W, strict=True)
+            for grad, weights in zip(grad_W, cast(saved.W, y.dtype), strict=True)
         ]
         grad_y = shares * cost.target_gradient(z, a, y) if ctx.needs_input_grad[3] else None
         return (None, None, None, grad_y, None, None, None, grad_inputs, *grad_W, *grad_b)
@@ -139,8 +139,7 @@ def _save(ctx: Any, arguments: Sequence[Any], layers: Sequence[Tensor], *others:
     z, a = halves(layers)
     tensors = (*parameters[: ctx.layers], *z, inputs, *a, *others)
     ctx.save_for_backward(*tensors)
-    if not torch.compiler.is_compiling():
-        ctx.save_for_forward(*tensors)
+    ctx.save_for_forward(*tensors)
 
 
 def restore(ctx: Any) -> tuple[Saved, Sequence[Tensor]]:

@@ -1,21 +1,21 @@
 """The network as an `nn.Module`."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import Function
 
 from bp_torch import costs, forward_mode, reference
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
-from bp_torch.forward_mode import CostWithJvp, LayersWithJvp
-from bp_torch.function import CostFunction, LayersFunction, cast
+from bp_torch.function import cast
 from bp_torch.pieces import Pieces
 from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite, require_float_dtype
+
+Tensors = Sequence[Tensor]
 
 
 class Layer(nn.Module):
@@ -25,6 +25,10 @@ class Layer(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(theta[:, 1:].clone(memory_format=torch.contiguous_format))
         self.bias = nn.Parameter(theta[:, 0].clone(memory_format=torch.contiguous_format))
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias to use now. Calling for them runs the hooks of `prune` and `spectral_norm`."""
+        return self.weight, self.bias
 
     def extra_repr(self) -> str:
         return f"inputs={self.weight.shape[1]}, units={len(self.weight)}"
@@ -140,21 +144,19 @@ class Network(nn.Module):
         y holds class indices from 0, or a matrix of targets. m is the size of the whole training set: pass it
         when X is a mini-batch.
         """
-        sizes, output, W = self.architecture.sizes, self.architecture.output, self.weights
+        sizes, output = self.architecture.sizes, self.architecture.output
         costs.select(kind, output)
         lam = real_number("lam (λ)", lam)
+        W, b = zip(*[layer() for layer in self.layers], strict=True)
         X = as_inputs(X, sizes[0], like=W[0])
         Y = as_targets(y, X, sizes[-1], output, kind)
         m = Y.shape[-1] if m is None else whole_number("m", m, 1)
-        if self._uses_reference():
-            z, Y, *W = cast([self._reference(X, "linear").reshape(-1, sizes[-1]), Y.mT, *W], Y.dtype)
-            return reference.cost(z, Y, W, output, kind, lam, m)
+        if self.backward == "autograd":
+            z = self._reference(X, W, b, "linear").reshape(-1, sizes[-1])
+            return reference.cost(z.to(Y.dtype), Y.mT, cast(W, Y.dtype), output, kind, lam, m)
         pieces = Pieces(X, sizes)
-        function = CostFunction if torch.compiler.is_compiling() else CostWithJvp
-        shares = pieces.shares(1 / Y.shape[-1], like=Y)
-        cost, first_z, *_ = self._run(function, (kind, lam, m, pieces.cut(Y), shares), output, X, pieces)
-        require_finite("X", X, witness=first_z[..., 0, :])
-        return cost
+        cost_arguments = (kind, lam, m, pieces.cut(Y), pieces.shares(1 / Y.shape[-1], like=Y))
+        return self._manual(X, W, b, output, pieces, cost_arguments)[0]
 
     def extra_repr(self) -> str:
         shape = self.architecture
@@ -162,32 +164,35 @@ class Network(nn.Module):
 
     def _hypothesis(self, X: Array, output: str) -> Tensor:
         sizes = self.architecture.sizes
-        X = as_inputs(X, sizes[0], like=self.weights[0])
-        if self._uses_reference():
-            return self._reference(X, output)
+        W, b = zip(*[layer() for layer in self.layers], strict=True)
+        X = as_inputs(X, sizes[0], like=W[0])
+        if self.backward == "autograd":
+            return self._reference(X, W, b, output)
         pieces = Pieces(X, sizes)
-        function = LayersFunction if torch.compiler.is_compiling() else LayersWithJvp
-        first_z, *_, h = self._run(function, (), output, X, pieces)
-        require_finite("X", X, witness=first_z[..., 0, :])
-        return pieces.join(h).view(*X.shape[:-1], sizes[-1])
+        return pieces.join(self._manual(X, W, b, output, pieces)[-1]).view(*X.shape[:-1], sizes[-1])
 
-    def _run(
-        self, function: type[Function], leading: tuple[Any, ...], output: str, X: Tensor, pieces: Pieces
-    ) -> tuple[Tensor, ...]:
-        """Apply either Function, with examples in columns."""
-        arguments = (*leading, self.architecture.activation, output)
-        tensors = [pieces.cut(X.reshape(-1, X.shape[-1]).mT), *self.weights, *self.biases]
+    def _reference(self, X: Tensor, W: Tensors, b: Tensors, output: str) -> Tensor:
+        require_finite("X", X)
+        return reference.hypothesis(X, W, b, self.architecture.activation, output)
+
+    def _manual(
+        self, X: Tensor, W: Tensors, b: Tensors, output: str, pieces: Pieces, cost_arguments: tuple[Any, ...] = ()
+    ) -> Tensors:
+        """J if there are cost arguments, then every z and every a, with examples in columns."""
+        if torch.compiler.is_compiling():
+            from bp_torch import compiled  # noqa: F401
+
+        with_cost = len(cost_arguments) > 0
+        arguments = (*cost_arguments, self.architecture.activation, output)
+        tensors = [pieces.cut(X.reshape(-1, X.shape[-1]).mT), *W, *b]
         device = X.device.type
         if device == "meta" or X.dtype == torch.float64 or not torch.is_autocast_enabled(device):
-            return function.apply(*arguments, *tensors)
-        # Casting out here leaves the layers one dtype, forward and backward, and autograd casts back.
-        tensors = cast(tensors, torch.get_autocast_dtype(device))
-        with torch.autocast(device, enabled=False):
-            return function.apply(*arguments, *tensors)
-
-    def _uses_reference(self) -> bool:
-        return self.backward == "autograd" or (not torch.compiler.is_compiling() and forward_mode.is_nested())
-
-    def _reference(self, X: Tensor, output: str) -> Tensor:
-        require_finite("X", X)
-        return reference.hypothesis(X, self.weights, self.biases, self.architecture.activation, output)
+            results = forward_mode.apply(with_cost, *arguments, *tensors)
+        else:
+            # Casting out here leaves the layers one dtype, forward and backward, and autograd casts back.
+            tensors = cast(tensors, torch.get_autocast_dtype(device))
+            with torch.autocast(device, enabled=False):
+                results = forward_mode.apply(with_cost, *arguments, *tensors)
+        first_z = results[-2 * len(W)]
+        require_finite("X", X, witness=first_z[..., 0, :])
+        return results

@@ -33,4 +33,4 @@ def cost(logits: Tensor, Y: Tensor, W: Sequence[Tensor], output: str, kind: str,
         total = functional.cross_entropy(logits, Y, reduction="sum")
     else:
         total = functional.binary_cross_entropy_with_logits(logits, Y, reduction="sum")
-    return total / len(logits) + lam / (2 * m) * sum(weight.square().sum() for weight in W)
+    return total / logits.shape[0] + lam / (2 * m) * sum(weight.square().sum() for weight in W)

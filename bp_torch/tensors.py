@@ -29,7 +29,9 @@ def as_tensor(name: str, values: Any) -> Tensor:
     """Real numbers as a dense tensor, in the dtype and on the device that they came with."""
     if not isinstance(values, Tensor):
         try:
-            values = torch.from_numpy(np.require(values, requirements=["C", "W", "E"]))
+            array = np.asarray(values)
+            dtype = np.float64 if array.dtype == object else array.dtype.newbyteorder("=")
+            values = torch.from_numpy(np.require(array, dtype, requirements=["C", "W"]))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{name} is a {type(values).__name__} that holds something other than numbers, or rows of "

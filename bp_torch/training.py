@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
@@ -84,7 +84,8 @@ class Training:
                 if progress is not None:
                     self._store(progress.params)
         assert progress is not None
-        return progress
+        # Tensors made in inference mode cannot be changed or differentiated outside it.
+        return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
 
     def _records(self, solver: Solver) -> Iterator[Progress]:
         if not solver.descent.is_finite():

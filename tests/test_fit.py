@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import bp_torch as bp
 from bp_torch.choices import OPTIMIZERS
+from bp_torch.objective import unroll
 
 SOURCE_ACCURACY = 0.9922
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
@@ -187,6 +188,23 @@ def test_a_huge_column_and_a_constant_one_do_no_harm():
     net = bp.Network([4, 1], output="linear", seed=0)
     bp.fit(net, X, y, lam=0)
     assert accuracy(net, X, y) > 0.95
+
+
+@pytest.mark.parametrize(("spread", "offset"), [(1, 1e5), (1e6, 1.7e9)])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_column_of_dates_does_not_stop_logistic_regression(spread, offset, seed):
+    X, _ = examples(5000, 6, dtype=torch.float32)
+    X, y = X[:, :5].clone(), X.sum(1) > 0
+    best = bp.fit(bp.Network([5, 1], seed=0), X, y).cost
+    X[:, 0] = spread * X[:, 0] + offset
+    assert bp.fit(bp.Network([5, 1], seed=seed), X, y).cost < 1.02 * best
+
+
+def test_the_results_tensors_are_ordinary_ones():
+    net, _ = twins()
+    result = bp.fit(net, *examples(), iterations=2)
+    assert torch.equal(result.params.requires_grad_(), unroll(net.thetas()))
+    assert not result.gradient.is_inference()
 
 
 @pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])

@@ -4,10 +4,12 @@ import copy
 import math
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from helpers import assert_same, assert_twins_agree, examples, gradients, twins
 from torch import nn
+from torch.nn.utils import prune
 
 import bp_torch as bp
 from bp_torch import choices
@@ -188,6 +190,42 @@ def test_autocast_forward_and_backward_outside_it(dtype, output, device):
     assert (h.dtype, cost.dtype) == (dtype, torch.float32)
     for ours, exact in ((cost, autograd.cost(X, y)), (h[:, 0].float().mean(), autograd(X)[:, 0].mean())):
         assert_same(gradients(ours, manual), gradients(exact, autograd), 8 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("lam", "scale"), [(0, 2**16), (0.01, 2**10)])
+def test_loss_scaling_in_float16_keeps_the_penalty(lam, scale, device):
+    manual, autograd = twins(dtype=torch.float32, device=device)
+    X, y = examples(dtype=torch.float32, device=device)
+    with torch.autocast(device, torch.float16):
+        cost = manual.cost(0 * X, y, lam, m=100_000)
+    ours = gradients(scale * cost, manual)
+    assert all(part.isfinite().all() for part in ours)
+    # With X at zero, the first layer's gradient is the penalty's alone.
+    torch.testing.assert_close(ours[0], scale * lam / 100_000 * autograd.weights[0], rtol=0.01, atol=1e-7)
+
+
+def test_a_pruned_layer_trains_with_torch_optim():
+    X, y = examples()
+
+    def train(net):
+        prune.l1_unstructured(net.layers[0], "weight", 0.5)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            net.cost(X, y).backward()
+            optimizer.step()
+        assert (net.layers[0].weight == 0).sum() == 10
+        return list(net.parameters())
+
+    assert_twins_agree(train, twins())
+
+
+def test_numbers_and_arrays_in_their_usual_disguises():
+    X, y = examples()
+    net = bp.Network([np.int64(4), 5, torch.tensor(3)], seed=np.array(0), dtype=torch.float64)
+    expected = twins()[0].cost(X, y, 0.5, m=9)
+    for rows in (X.numpy().astype(">f8"), X.numpy().astype(object), X.tolist()):
+        assert torch.equal(net.cost(rows, y, torch.tensor(0.5), m=torch.tensor(9)), expected)
 
 
 def test_another_modules_overflow_passes_through_for_loss_scaling_to_see():

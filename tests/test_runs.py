@@ -127,7 +127,7 @@ def test_a_saved_model_opens_whole_on_the_cpu(dtype, tmp_path, device):
 def test_a_regression_has_no_accuracy_and_predicts_values(tmp_path):
     net, _ = twins((4, 5, 1), output="linear")
     X, _ = examples(40)
-    bp.fit(net, X, X.sum(1), iterations=3, log_dir=tmp_path)
+    bp.fit(net, X, (X.sum(1) > 0).float(), iterations=3, log_dir=tmp_path)
     assert (summary(tmp_path)["train_accuracy"], summary(tmp_path)["classes"]) == (None, [])
     assert_same(bp.load(tmp_path).predict(X), net(X), 0)
 

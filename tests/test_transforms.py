@@ -104,6 +104,35 @@ def test_compile_runs_the_handwritten_rule(loss, monkeypatch):
     assert_same(gradients(loss(compiled, X, y), manual), doubled)
 
 
+@pytest.mark.parametrize("name", ["vmap(grad) over examples", "jacrev(jacrev)", "hessian", "jacfwd(jacfwd)"])
+def test_compile_around_a_transform(name):
+    manual, autograd = twins()
+    X, y = examples()
+    transform = (REVERSE | FORWARD)[name]
+    assert_same(torch.compile(transform, fullgraph=True, backend="aot_eager")(manual, X, y), transform(autograd, X, y))
+
+
+def test_a_compiled_penalty_on_the_input_gradient():
+    X, _ = examples()
+
+    def penalty(net):
+        return func.grad(lambda X: net(X).sum())(X).square().sum()
+
+    manual, autograd = twins()
+    compiled = torch.compile(penalty, fullgraph=True, backend="aot_eager")
+    assert_same(gradients(compiled(manual), manual), gradients(penalty(autograd), autograd))
+
+
+def test_a_second_backward_through_a_compiled_network():
+    X = examples()[0].requires_grad_()
+
+    def second(net):
+        h = torch.compile(net, fullgraph=True, backend="eager")(X)
+        return gradients(torch.autograd.grad(h.square().sum(), X, create_graph=True)[0].square().sum(), net)
+
+    assert_twins_agree(second, twins())
+
+
 @pytest.mark.parametrize("outputs", [1, 3])
 @pytest.mark.parametrize("label", [-1, 3])
 def test_a_label_out_of_range_is_an_error_under_vmap_too(outputs, label):

@@ -1,6 +1,7 @@
 """One run: a folder that fills from the training loop's records."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
@@ -27,7 +28,8 @@ class Run:
         self._image_shape = image_shape
         if image_shape is not None:
             _require_image_shape(image_shape, features=self._net.architecture.sizes[0])
-        self._labels = _labels(training.objective.targets)
+        is_regression = self._net.architecture.output == "linear" and self._net.architecture.sizes[-1] == 1
+        self._labels = None if is_regression else _labels(training.objective.targets)
         self._last: Progress | None = None
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -126,8 +128,6 @@ def _labels(targets: Tensor) -> Tensor | None:
 
 
 def _require_image_shape(shape: tuple[int, int], features: int) -> None:
-    sides = (
-        [whole_number("a side of image_shape", side, 1) for side in shape] if isinstance(shape, (tuple, list)) else []
-    )
+    sides = [whole_number("a side of image_shape", side, 1) for side in shape] if isinstance(shape, Iterable) else []
     if len(sides) != 2 or sides[0] * sides[1] != features:
         raise InputError(f"image_shape is {shape!r}; expected (height, width) with {features} pixels in all")

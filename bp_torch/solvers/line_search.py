@@ -40,11 +40,11 @@ def begin(cost: Scalar, slope: Scalar) -> Search:
 def judge(search: Search, cost: Scalar, slope: Scalar, wolfe: Wolfe, eps: float) -> tuple[Search, Scalar, Scalar]:
     """Take what was found at `search.length`. Return how to go on, whether to accept, and whether to give up."""
     start_cost, start_slope, length, trials = search[:4]
-    noise = eps * start_cost
     # Every comparison with NaN is false, so a trial that overflows counts as too long.
     excess = cost - (start_cost + wolfe.decrease * length * start_slope)
     steepness = slope / start_slope
-    too_short = (excess <= noise) & (steepness > wolfe.falling)
+    # Over a very short step the cost moves by less than its rounding, but the slope can still be trusted.
+    too_short = (excess <= math.sqrt(eps) * start_cost) & (steepness > wolfe.falling)
     flat = ~too_short & (steepness >= -wolfe.rising)
     lower = (excess <= 0) & (cost < start_cost) & (abs(slope) < math.inf)
     accepted = lower & (flat | (trials >= _PATIENCE))
@@ -59,6 +59,6 @@ def judge(search: Search, cost: Scalar, slope: Scalar, wolfe: Wolfe, eps: float)
     fall = -short_slope * (long - short)
     fraction = clamp(fall / (fall + long_cost - short_cost) / 2, 0.1, 0.9)
     length = where(long < math.inf, short + fraction * (long - short), _GROWTH * length)
-    hopeful = (fall > noise) & (trials < _MAX_TRIALS)
+    hopeful = (fall > eps * start_cost) & (trials < _MAX_TRIALS)
     search = Search(start_cost, start_slope, length, trials + 1, short, short_cost, short_slope, long, long_cost)
     return search, accepted, ~(accepted | hopeful)
