@@ -191,9 +191,9 @@ def test_a_huge_column_and_a_constant_one_do_no_harm():
 
 
 @pytest.mark.parametrize(("spread", "offset"), [(1, 1e5), (1e6, 1.7e9)])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_column_of_dates_does_not_stop_logistic_regression(spread, offset, seed):
-    X, _ = examples(5000, 6, dtype=torch.float32)
+    X, _ = examples(5000, 6, seed=seed, dtype=torch.float32)
     X, y = X[:, :5].clone(), X.sum(1) > 0
     best = bp.fit(bp.Network([5, 1], seed=0), X, y).cost
     X[:, 0] = spread * X[:, 0] + offset

@@ -41,15 +41,18 @@ class Solver:
             self._rehearsal_is_due = False
             if self._rehearse():
                 return True
-        # A search that gives up starts afresh, with no history. Twice running, there is no way down.
-        failures = 0
-        while failures < 2:
-            trial = self.descent.step()
-            accepted, gave_up = read(trial.accepted, trial.gave_up)
-            if accepted:
-                return True
-            failures += int(gave_up)
-        return False
+        # A search that gives up starts afresh, with no history.
+        if _search(self.descent) or _search(self.descent):
+            return True
+        return isinstance(self.descent.direction, LBFGS) and self._try_straight_downhill()
+
+    def _try_straight_downhill(self) -> bool:
+        """A last resort, for where rounding has spoilt the preconditioner, as on inputs with a huge offset."""
+        plain = self._descend(self._objective, self.descent.params, SteepestDescent())
+        if not _search(plain):
+            return False
+        self.descent = self._descend(self._objective, plain.params, self._lbfgs())
+        return True
 
     def _rehearse(self) -> bool:
         """Fit the sample for a while, and move there if the whole set is the better for it.
@@ -84,3 +87,12 @@ class Solver:
             return cost, gradient.mul_(self._trainable)
 
         return Descent(evaluate, params, direction)
+
+
+def _search(descent: Descent) -> bool:
+    """Step until the line search ends, and say whether it found a lower point."""
+    accepted = ended = 0.0
+    while not ended:
+        trial = descent.step()
+        accepted, ended = read(trial.accepted, trial.ended)
+    return bool(accepted)
