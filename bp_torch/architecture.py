@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from bp_torch.choices import ACTIVATIONS, OUTPUTS
@@ -32,7 +33,7 @@ class Architecture:
                 f"expected at most {MAX_PARAMETERS:,}"
             )
 
-    @property
+    @cached_property
     def theta_shapes(self) -> list[tuple[int, int]]:
         """The shape of each layer's Θ: a row for each unit, and the bias column before the weights."""
         return [(units, 1 + inputs) for inputs, units in pairwise(self.sizes)]

@@ -65,5 +65,5 @@ def penalty(W: Sequence[Tensor], lam: float, m: int) -> Tensor:
 
 
 def penalty_gradient(W: Tensor, lam: float, m: int) -> Tensor:
-    """λ/m W, for one layer."""
+    """λ/m W."""
     return lam / m * W

@@ -70,19 +70,20 @@ class Objective:
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
         W, b = weights_and_biases(params, self.architecture)
+        # Start from the penalty, which leaves the biases out, and add each block of rows to it.
         cost = equations.penalty(W, self.lam, self.m)
-        gradient = torch.zeros_like(params)
+        gradient = equations.penalty_gradient(params, self.lam, self.m)
         grad_W, grad_b = weights_and_biases(gradient, self.architecture)
+        for biases in grad_b:
+            biases.zero_()
         for inputs, y, shares in self._blocks:
             z, a = equations.forward(W, b, self.g, inputs)
             cost = cost + (shares * self.cost.value(z[-1], a[-1], y)).sum()
             delta = equations.deltas(W, self.g, z, a, shares * self.cost.delta(z[-1], a[-1], y))
             for l in range(len(W)):
                 block_W, block_b = equations.gradients(delta[l], a[l])
-                grad_W[l] += block_W.sum_to_size(W[l].shape)
-                grad_b[l] += block_b.sum_to_size(b[l].shape)
-        for l in range(len(W)):
-            grad_W[l] += equations.penalty_gradient(W[l], self.lam, self.m)
+                grad_W[l].add_(block_W.sum_to_size(W[l].shape))
+                grad_b[l].add_(block_b.sum_to_size(b[l].shape))
         return cost, gradient
 
 

@@ -121,7 +121,7 @@ def test_lbfgs_proposes_what_the_bfgs_update_gives(seed):
         trial = solver.step()
         if trials[-1].accepted:
             H = solver.direction._scale * identity
-            for s, y in ((past.step, past.change) for past in trials[-6:] if past.accepted):
+            for s, y in ((past.step, past.change) for past in trials[-8:] if past.accepted):
                 V = identity - torch.outer(y, s) / (s @ y)
                 H = V.T @ H @ V + torch.outer(s, s) / (s @ y)
             assert_same(trial.step, -H @ gradient, 1e-8)

@@ -10,7 +10,7 @@ from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
 from bp_torch.solvers.scalars import Scalar, scalar, where
 
-_HISTORY = 6
+_HISTORY = 8
 
 
 class LBFGS(Direction):
@@ -61,8 +61,8 @@ class LBFGS(Direction):
         inverse[:, slot] = column * where(usable, -1 / curvature, 0.0)
 
         # The preconditioner is scaled to match the curvature just seen. That takes a second pass through it, so
-        # once the scale has settled it is measured on every third step, and averaged.
-        settled = self._steps > _HISTORY
+        # after three steps the scale is measured on every third only, and averaged.
+        settled = self._steps > 3
         if not settled or self._steps % 3 == 0:
             scale = curvature / scalar(change.dot(self._preconditioner(change)))
             self._scale = where(usable, (scale * self._scale) ** 0.5 if settled else scale, self._scale)

@@ -3,8 +3,8 @@
 A layer's block of the Hessian is close to A ⊗ G, where A is the second moment of what enters the layer and G is
 the curvature of the cost in its z (K-FAC: Martens and Grosse, 2015). It changes the path, never the cost.
 
-The constants were chosen on the digits and on eleven other problems of every activation, output and cost.
-Halving or doubling one of the first three moves the number of evaluations by a tenth or so.
+The constants were chosen on the digits and checked on some thirty other problems. None is delicate: on the digits,
+halving or doubling a damping moves the time by 5% or less.
 """
 
 from typing import NamedTuple
@@ -16,11 +16,10 @@ from bp_torch import equations
 from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.solvers.kronecker import KroneckerInverse, Spectrum, spectrum
 
-_PENALTY_DAMPING = 1.5  # times λ/m
+_PENALTY_DAMPING = 2.0  # times λ/m
 _GRADIENT_DAMPING = 0.01  # times the gradient's norm: early steps are short, and do not saturate the units
 _RANK = 64
 _MAX_RANK = 512
-_ERROR_WEIGHT = 0.7
 _LEAST_DAMPING = 1e-12
 _LONGEST_WAIT = 10  # steps between measurements
 
@@ -64,7 +63,7 @@ class Preconditioner:
         root = objective.cost.curvature_root(z[-1], a[-1], self._signs)
         # Hidden units also curve where the error is large, which Gauss–Newton alone leaves out.
         error = objective.cost.delta(z[-1], a[-1], self._targets).clamp(-1, 1)
-        delta = [*equations.deltas(W, objective.g, z, a, root.add(error, alpha=_ERROR_WEIGHT))[:-1], root]
+        delta = [*equations.deltas(W, objective.g, z, a, root + error)[:-1], root]
 
         inputs = [self._first_inputs, *(self._describe(a[l], len(W[l])) for l in range(1, len(W)))]
         self._shrink = self._trainable.clone()

@@ -58,7 +58,7 @@ class Solver:
         """Fit the sample for a while, and move there if the whole set is the better for it.
 
         The early steps do not need every row. λ also weighs more on fewer rows, which keeps the hidden units from
-        saturating early: on the digits, a third fewer steps follow.
+        saturating early: on the digits, it saves a third of the full evaluations.
         """
         start = self.descent
         rehearsal = self._descend(self._sample, start.params, start.direction)
