@@ -1,6 +1,6 @@
 """Backpropagation: the forward pass, the deltas and the gradients.
 
-Every gradient that this package computes by hand comes from this file.
+Every backward sweep in the package is made of these functions.
 
 Examples are columns. Layer l, counted from 0, has s inputs and n units, and there are m examples:
 

@@ -130,7 +130,7 @@ def jax_lbfgs(task: Task) -> Settings:
         "backtracking": {"linesearch": optax.scale_by_backtracking_linesearch(20, store_grad=True)},
     }
     for name, search in searches.items():
-        for history in (5, 10, 20, 40):
+        for history in (10, 20, 40, 80):
             compiled = jax.jit(partial(solve, optax.lbfgs(memory_size=history, **search)))
             yield f"history {history}, {name} search", partial(train, compiled)
 
