@@ -36,6 +36,7 @@ REVERSE = {
     "jacrev": lambda net, X, y: func.jacrev(net)(X),
     "jacrev(jacrev)": lambda net, X, y: func.jacrev(func.jacrev(net))(X[0]),
     "hessian": lambda net, X, y: func.hessian(cost_of_parameters(net))(parameters(net), X, y),
+    "hessian in X": lambda net, X, y: func.hessian(net.cost)(X[0], y[0]),
     "jacrev(jacfwd)": lambda net, X, y: func.jacrev(func.jacfwd(net))(X[0]),
 }
 FORWARD = {
@@ -104,7 +105,7 @@ def test_compile_runs_the_handwritten_rule(loss, monkeypatch):
     assert_same(gradients(loss(compiled, X, y), manual), doubled)
 
 
-@pytest.mark.parametrize("name", ["vmap(grad) over examples", "jacrev(jacrev)", "hessian", "jacfwd(jacfwd)"])
+@pytest.mark.parametrize("name", ["vmap(grad) over examples", "jacrev(jacrev)", "hessian in X", "jacfwd(jacfwd)"])
 def test_compile_around_a_transform(name):
     manual, autograd = twins()
     X, y = examples()
