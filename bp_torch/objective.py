@@ -9,7 +9,7 @@ from bp_torch import activations, costs, equations
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number
 from bp_torch.pieces import Pieces
-from bp_torch.tensors import Array, as_inputs, as_targets, require_finite
+from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite
 
 # Inputs and activations in one block of rows. It bounds memory, and on a CPU keeps the block in cache from the
 # forward pass to the backward one.
@@ -46,13 +46,13 @@ class Objective:
         self.g = activations.for_layers(len(sizes) - 1, architecture.activation, output)
         self.kind, self.cost = kind, costs.select(kind, output)
         self.lam = real_number("lam (λ)", lam)
-        X = as_inputs(_detached(X), sizes[0], like)
+        X = as_inputs(as_tensor("X", X).detach(), sizes[0], like)
         if X.ndim != 2:
             raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {sizes[0]})")
         require_finite("X", X)
         self.m = len(X)
         self.inputs = X.mT
-        self.targets = as_targets(_detached(y), X, sizes[-1], output, kind)
+        self.targets = as_targets(as_tensor("y", y).detach(), X, sizes[-1], output, kind)
         values = _BLOCK_VALUES_ON_CPU if X.is_cpu else _BLOCK_VALUES_ELSEWHERE
         rows = self.block_rows = max(1024, values // sum(sizes))
         self._blocks = []
@@ -85,7 +85,3 @@ class Objective:
                 grad_W[l].add_(block_W.sum_to_size(W[l].shape))
                 grad_b[l].add_(block_b.sum_to_size(b[l].shape))
         return cost, gradient
-
-
-def _detached(values: Array) -> Array:
-    return values.detach() if isinstance(values, Tensor) else values

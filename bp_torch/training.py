@@ -58,8 +58,8 @@ class Training:
         self.max_iterations = whole_number("iterations", iterations, 0)
         self.target_cost = None if target_cost is None else real_number("target_cost", target_cost)
         self._parameters = _checked_parameters(net)
-        self.kind = costs.default_kind(net.architecture.output) if kind is None else kind
-        self.objective = Objective(net.architecture, X, y, lam, self.kind, like=net.weights[0])
+        kind = costs.default_kind(net.architecture.output) if kind is None else kind
+        self.objective = Objective(net.architecture, X, y, lam, kind, like=net.weights[0])
 
     def start_solver(self) -> Solver:
         params = unroll(self.net.thetas())

@@ -23,47 +23,21 @@ def add_command(commands: Any) -> None:
             settings["type"] = lambda text: text.lower().replace("-", "_")
         parser.add_argument(name, help=help + (" (default: %(default)s)" if "default" in settings else ""), **settings)
 
-    option(
-        "--device",
-        "auto takes an NVIDIA GPU if there is one",
-        choices=("auto", "cpu", "cuda"),
-        default="auto",
-    )
-    option(
-        "--hidden",
-        "units in each hidden layer: 50,25, or 0 for none",
-        type=_sizes,
-        default="25",
-        metavar="SIZES",
-    )
+    option("--device", "auto takes an NVIDIA GPU if there is one", choices=("auto", "cpu", "cuda"), default="auto")
+    option("--hidden", "units in each hidden layer: 50,25, or 0 for none", type=_sizes, default="25", metavar="SIZES")
     option("--activation", "of the hidden units", choices=choices.ACTIVATIONS, default="sigmoid")
     option("--output", "activation of the output units", choices=choices.OUTPUTS, default="sigmoid")
     option("--cost", "(default: cross_entropy; squared_error for a linear output)", choices=choices.COSTS)
+    option("--lambda", "strength of the penalty on the weights", type=float, default=1.0, dest="lam", metavar="NUMBER")
     option(
-        "--lambda",
-        "strength of the penalty on the weights",
-        type=float,
-        default=1.0,
-        dest="lam",
-        metavar="NUMBER",
-    )
-    option(
-        "--optimizer",
-        "L-BFGS, conjugate gradients or gradient descent",
-        choices=choices.OPTIMIZERS,
-        default="lbfgs",
+        "--optimizer", "L-BFGS, conjugate gradients or gradient descent", choices=choices.OPTIMIZERS, default="lbfgs"
     )
     option("--iterations", "the most steps to take", type=int, default=500, metavar="N")
     option("--target-cost", "stop as soon as the cost is this low", type=float, metavar="NUMBER")
     option("--learning-rate", "for gd (default: a line search sets each step)", type=float, metavar="NUMBER")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")
     option("--seed", "of the starting weights", type=int, default=0, metavar="N")
-    option(
-        "--out",
-        "a new or empty folder for the run (default: a new one under runs/)",
-        type=Path,
-        metavar="DIR",
-    )
+    option("--out", "a new or empty folder for the run (default: a new one under runs/)", type=Path, metavar="DIR")
 
 
 def train(options: argparse.Namespace) -> None:
@@ -76,13 +50,11 @@ def train(options: argparse.Namespace) -> None:
     from bp_torch.runs.run import SUMMARY_NAME
 
     device = options.device
-    if device != "cpu" and not torch.cuda.is_available():
-        if device == "cuda":
-            cause = "PyTorch finds no NVIDIA GPU" if torch.version.cuda else "this PyTorch is built without CUDA"
-            raise InputError(f"--device cuda needs a GPU, but {cause}; use --device cpu")
-        device = "cpu"
-    elif device == "auto":
-        device = "cuda"
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    elif device == "cuda" and not torch.cuda.is_available():
+        cause = "PyTorch finds no NVIDIA GPU" if torch.version.cuda else "this PyTorch is built without CUDA"
+        raise InputError(f"--device cuda needs a GPU, but {cause}; use --device cpu")
     dtype = getattr(torch, options.dtype)
     X, y = load_digits(dtype)
     sizes = [X.shape[1], *options.hidden, 10]

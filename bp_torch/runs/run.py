@@ -100,7 +100,7 @@ class Run:
             "classes": classes,
             "architecture": asdict(net.architecture),
             "seed": net.seed,
-            "cost_function": training.kind,
+            "cost_function": training.objective.kind,
             "lambda": training.objective.lam,
             "optimizer": training.optimizer,
             "learning_rate": training.learning_rate,
