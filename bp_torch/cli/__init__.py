@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
     """`main` for a process of its own."""
-    # Importing torch makes a million objects that live to the end. Searching them for garbage, while importing
+    # Importing torch makes many objects that live to the end. Searching them for garbage, while importing
     # and again at exit, takes a tenth of the default run.
     gc.set_threshold(100_000)
     status = main(arguments)

@@ -3,7 +3,7 @@
 A layer's block of the Hessian is close to A ⊗ G, where A is the second moment of what enters the layer and G is
 the curvature of the cost in its z (K-FAC: Martens and Grosse, 2015). It changes the path, never the cost.
 
-The constants were chosen on the digits and checked on some thirty other problems. None is delicate: on the digits,
+The constants were chosen on the digits and checked on some twenty other problems. None is delicate: on the digits,
 halving or doubling a damping moves the time by 5% or less.
 """
 

@@ -1,7 +1,7 @@
 """Scalars that the solvers decide with, so that their logic is written once and without branches.
 
 On an accelerator a scalar stays a tensor, and no decision waits for the device. On the CPU it becomes a NumPy
-number, which is some 20 times as quick to compute with, and choosing between two vectors copies neither.
+number, which is some 15 times as quick to compute with, and choosing between two vectors copies neither.
 Dividing by zero gives infinity or NaN in both.
 """
 
