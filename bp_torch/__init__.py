@@ -5,21 +5,40 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bp_torch.api import fit
+    from bp_torch.check.cost_function import check_cost_function
+    from bp_torch.check.gradients import assert_gradients, check_gradients
     from bp_torch.course import cost_and_gradient
     from bp_torch.data.digits import load_digits
     from bp_torch.errors import InputError
+    from bp_torch.explanation import explain
     from bp_torch.network import Network
     from bp_torch.runs.model import load
     from bp_torch.solvers.stops import StopReason
 
-__all__ = ["InputError", "Network", "StopReason", "cost_and_gradient", "fit", "load", "load_digits"]
+__all__ = [
+    "InputError",
+    "Network",
+    "StopReason",
+    "assert_gradients",
+    "check_cost_function",
+    "check_gradients",
+    "cost_and_gradient",
+    "explain",
+    "fit",
+    "load",
+    "load_digits",
+]
 
 # Names are imported on first use, so that `bp-torch --help` does not wait for torch.
 _MODULES = {
     "InputError": "errors",
     "Network": "network",
     "StopReason": "solvers.stops",
+    "assert_gradients": "check.gradients",
+    "check_cost_function": "check.cost_function",
+    "check_gradients": "check.gradients",
     "cost_and_gradient": "course",
+    "explain": "explanation",
     "fit": "api",
     "load": "runs.model",
     "load_digits": "data.digits",

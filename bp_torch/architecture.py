@@ -33,6 +33,9 @@ class Architecture:
                 f"expected at most {MAX_PARAMETERS:,}"
             )
 
+    def __str__(self) -> str:
+        return "-".join(map(str, self.sizes))
+
     @cached_property
     def theta_shapes(self) -> list[tuple[int, int]]:
         """The shape of each layer's Θ: a row for each unit, and the bias column before the weights."""

@@ -50,3 +50,8 @@ def course_weights():
 
     weights = loadmat(next(Path(folder).rglob("ex4weights.mat")))
     return [weights["Theta1"], weights["Theta2"]]
+
+
+@pytest.fixture
+def seeded():
+    torch.manual_seed(0)

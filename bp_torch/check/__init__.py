@@ -1,0 +1,1 @@
+"""The gradient checker: where a backward pass is wrong, and why."""

@@ -1,0 +1,194 @@
+"""Judging a tensor's gradient by finite differences."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from bp_torch.check.differences import (
+    FIRST_STEP,
+    MARGIN,
+    OUT_OF_DOMAIN,
+    Line,
+    Slope,
+    has_kink,
+    has_steps,
+    is_contradictory,
+)
+from bp_torch.check.evidence import Evidence, Probed
+from bp_torch.check.numbers import finite, norm, random_signs, typical
+from bp_torch.check.report import Verdict
+from bp_torch.check.trial import Trial
+
+# To be right, every mismatch must be this small beside the whole gradient, and beside a typical entry of it.
+_WHOLE, _ENTRY = 2e-3, 0.05
+_FLOAT32_CONSTANTS = 1e-6  # even PyTorch's float64 backward passes have some
+_NUDGE = 0.02  # off a kink, relative to the size of the entries
+
+
+class Kink(NamedTuple):
+    """There is no slope at this point, but there may be one beside it."""
+
+    otherwise: Verdict
+
+
+class ByDifferences:
+    def __init__(self, generator: torch.Generator) -> None:
+        self._generator = generator
+        self._first_step = FIRST_STEP  # a step that suited one tensor is likely to suit the next
+
+    def __call__(self, name: str, trial: Trial) -> Verdict | Evidence:
+        """A verdict, or the evidence against the gradient."""
+        line = Line(trial, name)
+        here = self._at(line)
+        if not isinstance(here, Kink):
+            return here
+        try:
+            sides = list(self._beside(line))
+        except OUT_OF_DOMAIN:
+            return here.otherwise
+        gradients = torch.stack([side.gradients[name] for side in sides])
+        if not gradients.isfinite().all():
+            return here.otherwise
+        for side in sides[:2]:
+            there = self._at(Line(side, name), longest=_NUDGE / 8)
+            if isinstance(there, Probed):
+                return there
+            if isinstance(there, Kink) or there.status != "right":
+                return here.otherwise
+        # On the kink any slope between those of its sides will do, and so will the customary zero.
+        low, high = gradients.aminmax(dim=0)
+        outside = (line.given - line.given.clamp(low, high)) * (line.given != 0)
+        if outside.abs().max() > 2 * (high - low).max() + gradients.abs().max():
+            diagnosis = "There is a kink here. The gradient is right beside it, but on it lies far outside the slopes."
+            return Verdict(name, "inconclusive", "kink", diagnosis)
+        diagnosis = "There is a kink at this very point, with no one true slope. On both sides of it, all agree."
+        return Verdict(name, "right", "kink", diagnosis)
+
+    def _beside(self, line: Line) -> Iterator[Trial]:
+        """At points close by, in opposite pairs. No entry crosses zero, where many domains end."""
+        for _ in range(3):
+            nudge = _NUDGE * next(_direction_sizes(line)) * random_signs(line.start, self._generator)
+            for side in (nudge, -nudge):
+                yield line.trial.moved(line.name, torch.where(line.start.sign() * (line.start + side) < 0, -side, side))
+
+    def _at(self, line: Line, longest: float | None = None) -> Verdict | Kink | Probed:
+        results = []
+        for sizes in _direction_sizes(line):
+            result = self._along(line, sizes, longest)
+            if isinstance(result, Probed):
+                return result
+            results.append(result)
+        return next((each for each in results if isinstance(each, Verdict) and each.status == "right"), results[0])
+
+    def _along(self, line: Line, sizes: Tensor, longest: float | None) -> Verdict | Kink | Probed:
+        direction = sizes * random_signs(line.start, self._generator)
+        rungs = line.search(direction, self._first_step, longest)
+        best, unclear = line.best(rungs), _unclear(line, direction, rungs)
+        if not longest and is_contradictory(rungs):
+            diagnosis = "It matches the slope over very short steps, but not over longer ones. Does f round inside?"
+            return Verdict(line.name, "inconclusive", "noise", diagnosis)
+        if best is not None and best.is_exact:
+            self._first_step = min(best.step, FIRST_STEP)
+            return _agreed(line, "exact", max(best.mismatch, best.error) / best.size)
+        if has_kink(rungs):
+            return Kink(unclear)
+        if best is None:
+            return unclear
+        flat = _flat(line, direction, best)
+        if not best.is_resolved and (flat or (not best.agrees and has_steps(rungs))):
+            return flat or unclear
+        first, second = (sizes * random_signs(line.start, self._generator) for _ in range(2))
+        result = _weigh(line, [direction, first, second, first - second / 2], rungs, best)
+        return flat if flat and isinstance(result, Verdict) and result.status != "right" else result
+
+
+def _flat(line: Line, direction: Tensor, slope: Slope) -> Verdict | None:
+    """The verdict if both slopes are zero, as far as rounding lets one tell."""
+    small, claimed = max(math.sqrt(line.trial.eps), _FLOAT32_CONSTANTS), norm(line.given * direction)
+    large = min(max(line.output_size, slope.curvature), norm(direction))
+    if claimed == slope.size == 0:
+        return Verdict(line.name, "right", "flat", "Its gradient is zero, and the output does not change with it.")
+    # The backward pass rounds in proportion to its largest gradient.
+    if slope.size + slope.tolerance <= small * large and claimed <= small * max(
+        large, line.trial.largest * norm(direction)
+    ):
+        bound = (max(claimed, slope.size) + slope.tolerance) / typical(direction.abs())
+        return Verdict(
+            line.name, "right", "flat", f"Its gradient and the true one are both zero, to within {bound:.0e}."
+        )
+    return None
+
+
+def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], best: Slope) -> Verdict | Kink | Probed:
+    """A mismatch is a fault only if it repeats, is linear in the direction, and is not rounding."""
+    slopes = [best, *(line.remeasure(direction, best) for direction in directions[1:])]
+    claimed = line.given * directions[0]
+    size = max(norm(claimed), *(slope.size for slope in slopes))
+    # The second largest of four, because any one step may cross a kink, and any one error may happen to be small.
+    error, mismatch = (sorted(each)[-2] for each in ([s.error for s in slopes], [s.mismatch for s in slopes]))
+    unclear = _unclear(line, directions[0], [best._replace(error=max(error, mismatch / MARGIN))])
+    if not mismatch > MARGIN * error + 4 * line.trial.eps * size:
+        closeness = max(mismatch, error / 2)
+        is_close = closeness <= min(_WHOLE * size, _ENTRY * typical(claimed))
+        return _agreed(line, "close", closeness / size) if is_close else unclear
+
+    _, first, second, combined = slopes
+    if abs(first.value - second.value / 2 - combined.value) > mismatch / 20 + sum(s.tolerance for s in slopes[1:]):
+        return Kink(unclear)
+
+    # A step below the function's own precision sees nothing of the part that is rounded, and looks clean.
+    long = min(rungs, key=lambda slope: math.hypot(slope.error, slope.mismatch))
+    if long.step > best.step and long.error > 10 * error and long.mismatch < 0.9 * best.mismatch:
+        longs = [long, *(line.measure(direction, long.step) for direction in directions[1:])]
+        from_short = math.hypot(*(one.value - other.value for one, other in zip(longs, slopes, strict=True)))
+        if math.hypot(*(slope.mismatch for slope in longs)) < from_short / 2:
+            return _unclear(line, directions[0], [long])
+
+    telling = sorted((i for i, s in enumerate(slopes) if s.error <= 3 * error), key=lambda i: -slopes[i].mismatch)
+    evidence = Probed(line, [directions[i] for i in telling], [slopes[i] for i in telling])
+    if mismatch < _FLOAT32_CONSTANTS * size:
+        # So small a mismatch is rounding, unless one entry holds it and is well off.
+        index = evidence.locate()
+        given, expected = float(line.given[index]), evidence.expected(index)
+        if abs((given - expected) * directions[0][index]) < mismatch / 3 or math.isclose(given, expected, rel_tol=1e-3):
+            return _agreed(line, "close", mismatch / size)
+    return evidence
+
+
+def _direction_sizes(line: Line) -> Iterator[Tensor]:
+    """How far each entry moves in a step of 1: all alike and, where they span decades, each by its own size."""
+    magnitudes = finite(line.start).abs()
+    scale = typical(magnitudes) or 1.0
+    alike = magnitudes.new_full((), scale)
+    # On a GPU, a probability that leaves [0, 1] trips an assertion that the process cannot recover from.
+    if not magnitudes.is_cpu and bool(((line.start >= 0) & (line.start <= 1)).all()):
+        room = torch.minimum(magnitudes, 1 - magnitudes)
+        alike = torch.where(room > 0, room, alike)
+    yield alike
+    present = magnitudes[magnitudes > 0]
+    if (present < 1e-3 * scale).sum() > len(present) / 8:
+        yield torch.where(magnitudes > 0, magnitudes, present.min())
+
+
+def _agreed(line: Line, kind: str, closeness: float) -> Verdict:
+    return Verdict(line.name, "right", kind, f"It agrees with finite differences to {closeness:.0e}.")
+
+
+def _unclear(line: Line, direction: Tensor, rungs: Sequence[Slope]) -> Verdict:
+    """What the best of these measurements does establish."""
+    claimed = line.given * direction
+    slope = min(rungs, key=lambda slope: max(slope.error, slope.mismatch))
+    size, doubt = max(norm(claimed), slope.size), 3 * max(slope.error, slope.mismatch)
+    if slope.error == math.inf:
+        diagnosis = "Every step from this point fails, or gives a value that is not finite."
+    elif not doubt < size:
+        diagnosis = "The function is too noisy or too rough here for any step to confirm even the gradient's size."
+    else:
+        diagnosis = (
+            f"The function is too noisy to judge. The gradient as a whole agrees to {doubt / size:.0e} of its size, "
+            f"which could hide an error of {doubt / (typical(claimed) or size):.0e} times a typical entry."
+        )
+    return Verdict(line.name, "inconclusive", "noise", diagnosis)

@@ -1,0 +1,144 @@
+"""`check_gradients` and `assert_gradients`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import product
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction
+from torch.autograd.graph import get_gradient_edge
+
+from bp_torch.check import copies
+from bp_torch.check.by_reference import References
+from bp_torch.check.report import Report, Verdict, gravest
+from bp_torch.check.subject import Call, Copy, Problem, random_state
+from bp_torch.check.trial import Trial, crashed, draw_upstream
+from bp_torch.check.verdicts import as_given, first_order, second_order
+from bp_torch.errors import InputError, whole_number
+
+
+def check_gradients(
+    f: Callable[..., Any], /, *inputs: Any, reference: Callable[..., Any] | None = None, order: int = 1, **keywords: Any
+) -> Report:
+    """Say which gradients of `f(*inputs, **keywords)` are wrong, where, and why. Nothing that is passed is changed.
+
+    Every argument and parameter that requires a gradient is checked. If no argument does, the floating-point ones are.
+
+    Args:
+        f: A module, a Function's `apply`, or any function of tensors.
+        reference: A plain version of `f`. Its float64 autograd then takes the place of finite differences, and
+            `f` runs in the dtypes that it was given.
+        order: 2 checks the double backward too, unless the first is wrong.
+    """
+    order, f = whole_number("order", order, 1, 2), _callable("f", f)
+    problem = Problem(f, inputs, keywords, copies.argument_names(f, len(inputs)))
+    generator = torch.Generator().manual_seed(0)
+    with _undisturbed(problem):
+        subject, trial = _first_trial(problem, torch.float64 if reference is None else None, generator)
+        if isinstance(trial, Exception):
+            return Report(crashed(trial, subject), evaluations=subject.calls)
+        references = None
+        if reference is not None:
+            plain = problem._replace(f=_callable("reference", reference))
+            references = References(Copy(plain, torch.float64, True), Copy(plain, trial.narrowest, True))
+        with subject.precision():
+            verdicts = first_order(trial, references, generator)
+            if order == 2 and gravest(verdicts).status != "wrong":
+                verdicts += second_order(trial, references, generator)
+        if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
+            original = Copy(problem, None, bool(subject.volunteered))
+            faults = as_given(original, trial, subject.narrow_dtypes, generator)
+            verdicts = [each for each in verdicts if each.name not in {fault.name for fault in faults}] + faults
+            subject.calls += original.calls
+        nodes = _graph(trial.call)
+
+    # Beside a module's parameters, arguments that nobody asked about may well have no gradient.
+    optional = subject.volunteered if len(subject.volunteered) < len(subject.values) else []
+    dropped = [v for v in verdicts if v.name in optional and (v.kind == "missing" or v.status == "inconclusive")]
+    verdicts = [verdict for verdict in verdicts if verdict not in dropped]
+    return Report(verdicts, list(_notes(subject, trial, nodes, verdicts, dropped)), subject.calls)
+
+
+def assert_gradients(f: Callable[..., Any], /, *inputs: Any, **options: Any) -> Report:
+    """`check_gradients`, raising an `AssertionError` with the report unless every gradient is shown to be right."""
+    __tracebackhide__ = True
+    report = check_gradients(f, *inputs, **options)
+    if not report.ok:
+        raise AssertionError(str(report))
+    return report
+
+
+def _first_trial(
+    problem: Problem, dtype: torch.dtype | None, generator: torch.Generator
+) -> tuple[Copy, Trial | Exception]:
+    """Of the most telling copy that runs. If only its forward pass does, the error of its backward pass."""
+    errors, crash = [], None
+    for attempt in product(dict.fromkeys([dtype, None]), (True, False)):
+        try:
+            subject = Copy(problem, *attempt)
+            upstream = draw_upstream(subject.call({}), generator)
+        except Exception as error:
+            errors.append(error)
+            continue
+        try:
+            with subject.precision():
+                trial = Trial(subject, upstream)
+        except Exception as error:
+            crash = subject, error
+        else:
+            subject.settle(trial.call)
+            return subject, trial
+    if crash is not None:
+        return crash
+    error_as_given = errors[-2]
+    if isinstance(error_as_given, TypeError) and [type(value) for value in problem.inputs] == [tuple]:
+        raise InputError(f"f was given one tuple ({error_as_given}); expected its arguments one by one")
+    raise error_as_given
+
+
+def _notes(
+    subject: Copy, trial: Trial, nodes: set[Any], verdicts: list[Verdict], dropped: list[Verdict]
+) -> Iterator[str]:
+    findings = [verdict for verdict in verdicts if verdict.status == "wrong"]
+    if subject.narrow_dtypes:
+        yield "Checked on a float64 copy." if subject.dtype else f"Checked in {subject.narrow_dtypes}."
+    if findings and sum(values.numel() for values in trial.upstream.values()) > 1:
+        yield "The values are for a random upstream gradient, with entries near 1 and -1."
+    if findings and not any(isinstance(node, BackwardCFunction) for node in nodes):
+        yield "No handwritten Function is in the graph, so look for a detach, a no_grad or a hook."
+    if skipped := [*subject.skipped_outputs, *dict.fromkeys(verdict.name for verdict in dropped)]:
+        yield f"Not checked, for want of requires_grad: {', '.join(skipped)}."
+    if count := sum(hasattr(node, "variable") for node in nodes):
+        yield f"Not checked: {count} more tensors that require a gradient, and that f neither takes nor holds."
+
+
+def _graph(call: Call) -> set[Any]:
+    """Autograd's nodes behind the outputs, short of the tensors that are checked."""
+    nodes, waiting = set(), [output.grad_fn for output in call.outputs.values()]
+    ends = {get_gradient_edge(leaf).node for leaf in call.leaves.values()}
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in nodes and node not in ends:
+            nodes.add(node)
+            waiting.extend(earlier for earlier, _ in node.next_functions)
+    return nodes
+
+
+def _callable(name: str, f: Any) -> Callable[..., Any]:
+    if isinstance(f, type) and issubclass(f, torch.autograd.Function):
+        return f.apply
+    if not callable(f):
+        raise InputError(f"{name} is a {type(f).__name__}; expected a module, a Function's apply, or a function")
+    return f
+
+
+@contextmanager
+def _undisturbed(problem: Problem) -> Iterator[None]:
+    """With gradients on, and leaving the random state as it was."""
+    resets = random_state(problem, dict(copies.held(problem)))
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        for reset in resets:
+            reset()

@@ -1,0 +1,68 @@
+"""Our own network: the handwritten gradient, autograd's and finite differences, side by side."""
+
+import torch
+from torch import Tensor
+
+from bp_torch import costs
+from bp_torch.check.diagnosis import Surroundings, diagnose
+from bp_torch.check.differences import FIRST_STEP, Line
+from bp_torch.check.evidence import Known
+from bp_torch.check.gradients import check_gradients
+from bp_torch.check.numbers import index_of, norm, typical
+from bp_torch.check.report import Report, Verdict, gravest
+from bp_torch.check.subject import Copy, Problem
+from bp_torch.check.trial import Trial
+from bp_torch.network import Network
+from bp_torch.objective import Objective, unroll, weights_and_biases
+from bp_torch.table import table
+
+_EXAMPLES = 100
+_SHOWN = 3  # entries of each tensor, the largest first
+
+
+def check_network(net: Network, X: Tensor, y: Tensor, lam: float, kind: str | None) -> tuple[str, Report]:
+    """A table and a report, from a float64 copy of `net` on examples from all over X."""
+    shape, stride = net.architecture, max(1, len(X) // _EXAMPLES)
+    kind = kind or costs.default_kind(shape.output)
+    thetas = [theta.double() for theta in net.thetas()]
+    manual, autograd = (
+        Network.from_thetas(thetas, shape.activation, shape.output, way) for way in ("manual", "autograd")
+    )
+    X, y = X[::stride].to(thetas[0]), y[::stride].to(thetas[0].device)
+    one = {"output": X.new_ones(())}
+    trial, stock = (
+        Trial(Copy(Problem(each, (X, y, lam, kind), {}, ("X", "y", "lam", "kind")), None, False), one)
+        for each in (manual, autograd)
+    )
+    # `fit` calls the same equations by another road, with no autograd on it.
+    W, b = weights_and_biases(Objective(shape, X, y, lam, kind, like=X)(unroll(thetas))[1], shape)
+    solvers = [gradient for layer in zip(W, b, strict=True) for gradient in layer]
+    differences = {verdict.name: verdict for verdict in check_gradients(manual, X, y, lam, kind).verdicts}
+
+    rows, verdicts = [["tensor", "entry", "manual", "autograd", "finite differences"]], []
+    for (name, expected), in_fit in zip(stock.gradients.items(), solvers, strict=True):
+        given, line = trial.gradients[name], Line(trial, name)
+        positions = torch.maximum(given.abs(), expected.abs()).flatten().topk(min(_SHOWN, given.numel())).indices
+        for index in (index_of(position, given.shape) for position in positions.tolist()):
+            values = float(given[index]), float(expected[index]), _slope_at(line, index)
+            rows.append([name, str(list(index)), *(f"{value:.10e}" for value in values)])
+        by_differences = differences.get(name) or gravest(differences.values())
+        tolerance = 1e-9 * (expected.abs() + typical(expected) + stock.largest)
+        for label, gradient in ((name, given), (f"{name}, in fit", in_fit)):
+            if not (known := Known(gradient, expected, tolerance)).agrees():
+                verdicts.append(diagnose(label, known, Surroundings(len(X), {}, {})))
+                break
+        else:
+            closeness = norm(given - expected) / (norm(expected) or 1)
+            diagnosis = f"It agrees with autograd to {closeness:.0e}. {by_differences.diagnosis}"
+            is_right = by_differences.status == "right"
+            verdicts.append(Verdict(name, "right", by_differences.kind, diagnosis) if is_right else by_differences)
+    note = f"Checked {shape} on {len(X)} examples at λ = {lam:g}, in float64 on {X.device.type}, over whole tensors."
+    return table(rows, text_columns=2), Report(verdicts, [note])
+
+
+def _slope_at(line: Line, index: tuple[int, ...]) -> float:
+    direction = torch.zeros_like(line.given)
+    direction[index] = 1
+    best = line.best(line.search(direction, FIRST_STEP))
+    return torch.nan if best is None else best.value

@@ -1,0 +1,130 @@
+"""One forward and backward pass, and the faults that show without knowing the true gradient."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from bp_torch.check.numbers import peak_index, random_signs, rounding, typical, wide
+from bp_torch.check.report import Verdict
+from bp_torch.check.subject import Call, Subject, Tensors, is_same
+
+OTHER_UPSTREAM = -2  # multiplying by it rounds nothing
+_WRONG_SHAPE = re.compile(r"invalid gradient at index \d+ - got \[(.*?)\] but expected shape compatible with \[(.*?)\]")
+
+
+class Trial:
+    """The gradients that a subject gives for `upstream`, at its own values or with some of them `changed`."""
+
+    def __init__(self, subject: Subject, upstream: Tensors, changed: Tensors | None = None) -> None:
+        self.subject, self.upstream = subject, upstream
+        self.values = subject.values | (changed or {})
+        self.call = subject.call(changed or {})
+        self.outputs = {name: tensor.detach().clone() for name, tensor in self.call.outputs.items()}
+        self.inputs = {name: tensor.detach().clone() for name, tensor in self.call.inputs.items()}
+        self._passed = {name: values.to(self.outputs[name], copy=True) for name, values in upstream.items()}
+        gradients = self.call.backward(self._passed)
+        self.missing = {name for name, gradient in gradients.items() if gradient is None}
+        self.gradients = self._filled(gradients)
+        # What counts as a large gradient here, for telling a true zero's rounding from an error.
+        self.largest = max(map(typical, self.gradients.values()))
+        dtypes = {tensor.dtype for tensor in (*self.values.values(), *self.outputs.values())}
+        self.narrowest = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps)
+        self.eps = torch.finfo(self.narrowest).eps
+        self.work = sum(tensor.numel() for tensor in (*self.inputs.values(), *self.outputs.values()))
+
+    def moved(self, name: str, nudge: Tensor) -> "Trial":
+        values = self.values[name]
+        return Trial(self.subject, self.upstream, {name: (values + nudge.to(values.device)).to(values.dtype)})
+
+    def misconduct(self) -> tuple[list[Verdict], dict[str, Tensor]]:
+        """Faults in how the backward pass behaves; and the gradients for −2 × upstream that are not −2 × these."""
+        if faults := list(self._overwritten()):
+            return faults, {}
+        try:
+            again = self._backward(1)
+            scaled = self._backward(OTHER_UPSTREAM)
+        except Exception as error:
+            diagnosis = f"The backward pass fails the second time that it runs on one graph. {describe(error)}"
+            return [Verdict(name, "wrong", "unrepeatable", diagnosis) for name in self.gradients], {}
+        for name, first in self.gradients.items():
+            if self.differs(name, again[name]):
+                index = peak_index(again[name] - first)
+                diagnosis = (
+                    "The backward pass gives another answer the second time: "
+                    f"{float(again[name][index]):.7g} for the entry below. It keeps state, or draws random numbers."
+                )
+                faults.append(Verdict(name, "wrong", "unrepeatable", diagnosis, index, float(first[index])))
+        return faults, {name: g for name, g in scaled.items() if self.differs(name, g / OTHER_UPSTREAM)}
+
+    def differs(self, name: str, other: Tensor) -> bool:
+        """From this tensor's gradient, by more than sums in another order would."""
+        gradient = self.gradients[name]
+        slack = max(rounding(self.values[name].dtype), rounding(torch.float32))
+        limit = slack * (gradient.abs().max() + self.largest * torch.finfo(self.values[name].dtype).eps ** 0.5 / slack)
+        return bool(((other - gradient).abs() > limit).any())
+
+    def _overwritten(self) -> Iterator[Verdict]:
+        upstream = {f"grad_{name}": values for name, values in self.upstream.items()}
+        after = {f"grad_{name}": values for name, values in self._passed.items()} | self.call.outputs | self.call.inputs
+        for name, before in (upstream | self.outputs | self.inputs).items():
+            if not is_same(after[name], before.to(after[name])):
+                old, new = wide(before), wide(after[name])
+                index = peak_index(new - old.to(new)) if old.shape == new.shape else None
+                diagnosis = "The backward pass changes it in place. Other code may still need it, so work on a copy."
+                values = (None, None) if index is None else (float(new[index]), float(old[index]))
+                yield Verdict(name, "wrong", "mutation", diagnosis, index, *values)
+
+    def _backward(self, times: float) -> Tensors:
+        return self._filled(self.call.backward({name: times * values for name, values in self.upstream.items()}))
+
+    def _filled(self, gradients: dict[str, Tensor | None]) -> Tensors:
+        """Copies in float64, where a missing one is zero."""
+        return {
+            name: wide(torch.zeros_like(self.values[name]) if gradient is None else gradient.clone())
+            for name, gradient in gradients.items()
+        }
+
+
+def draw_upstream(call: Call, generator: torch.Generator) -> Tensors:
+    """1 for a lone scalar, so that the report shows the plain gradient. Otherwise random, so that nothing cancels."""
+    outputs = call.outputs
+    is_scalar = sum(output.numel() for output in outputs.values()) == 1
+    upstream = {}
+    for name, output in outputs.items():
+        values = torch.ones_like(output) if is_scalar else random_signs(wide(output), generator).to(output)
+        upstream[name] = values * output.isfinite()  # masked logits are −∞, and nothing flows back from them
+    return upstream
+
+
+def by_scale(upstream: Tensors, outputs: Tensors) -> list[Tensors]:
+    """The upstream gradient in parts, so that no output is checked beside a far larger one."""
+    sizes = {name: typical(wide(outputs[name])) or math.inf for name in upstream}
+    parts: list[Tensors] = []
+    top = math.inf
+    for name in sorted(sizes, key=lambda name: -sizes[name] if sizes[name] < math.inf else 0):
+        if not parts or sizes[name] < 1e-4 * top:
+            parts.append({output: torch.zeros_like(values) for output, values in upstream.items()})
+            top = sizes[name]
+        parts[-1][name] = upstream[name]
+    return parts
+
+
+def crashed(error: Exception, subject: Subject) -> list[Verdict]:
+    """The verdicts on a backward pass that raised an error."""
+    if match := _WRONG_SHAPE.search(str(error)):
+        got, wanted = (tuple(map(int, re.findall(r"\d+", shape))) for shape in match.groups())
+        kind, what = ("transposed", "is transposed: it has") if sorted(got) == sorted(wanted) else ("shape", "has")
+        diagnosis = f"Its gradient {what} shape {got}; expected {wanted}."
+        names = [name for name, values in subject.values.items() if values.shape == wanted]
+        return [Verdict(" or ".join(names) or "backward", "wrong", kind, diagnosis)]
+    # PyTorch lacks some second derivatives, and cannot take `autograd.grad` through a reentrant checkpoint.
+    if re.search("derivative for .* is not implemented|use_reentrant|not supported for CuDNN", str(error)):
+        return [Verdict("backward", "inconclusive", "error", f"PyTorch cannot run it. {describe(error)}")]
+    return [Verdict("backward", "wrong", "error", f"It fails. {describe(error)}")]
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
