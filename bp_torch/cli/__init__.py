@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from bp_torch.cli import train
+from bp_torch.cli import check, explain, train
 from bp_torch.errors import InputError
 
 USER_ERROR = 2
@@ -19,12 +19,13 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = Parser(prog="bp-torch", description="Train a small network by handwritten backpropagation.")
+    parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    train.add_command(commands)
+    for command in (train, check, explain):
+        command.add_command(commands)
     options = parser.parse_args(arguments)
     try:
-        options.run(options)
+        return options.run(options)
     except (InputError, OSError) as error:
         print(f"bp-torch: {error}", file=sys.stderr)
         return USER_ERROR
@@ -34,7 +35,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("bp-torch: interrupted", file=sys.stderr)
         return INTERRUPTED
-    return 0
 
 
 def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:

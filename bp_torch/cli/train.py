@@ -10,25 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from bp_torch import choices
-from bp_torch.errors import InputError
+from bp_torch.cli.check import EXIT_STATUS
+from bp_torch.cli.options import Command, new_network
 
 
 def add_command(commands: Any) -> None:
     purpose = "Train a network on the course's 5000 handwritten digits."
-    parser = commands.add_parser("train", help=purpose, description=purpose)
-    parser.set_defaults(run=train)
-
-    def option(name: str, help: str, **settings: Any) -> None:
-        if "choices" in settings:
-            settings["type"] = lambda text: text.lower().replace("-", "_")
-        parser.add_argument(name, help=help + (" (default: %(default)s)" if "default" in settings else ""), **settings)
-
-    option("--device", "auto takes an NVIDIA GPU if there is one", choices=("auto", "cpu", "cuda"), default="auto")
-    option("--hidden", "units in each hidden layer: 50,25, or 0 for none", type=_sizes, default="25", metavar="SIZES")
-    option("--activation", "of the hidden units", choices=choices.ACTIVATIONS, default="sigmoid")
-    option("--output", "activation of the output units", choices=choices.OUTPUTS, default="sigmoid")
-    option("--cost", "(default: cross_entropy; squared_error for a linear output)", choices=choices.COSTS)
-    option("--lambda", "strength of the penalty on the weights", type=float, default=1.0, dest="lam", metavar="NUMBER")
+    command = Command(commands, "train", purpose, train)
+    command.network_options()
+    option = command.option
     option(
         "--optimizer", "L-BFGS, conjugate gradients or gradient descent", choices=choices.OPTIMIZERS, default="lbfgs"
     )
@@ -36,32 +26,32 @@ def add_command(commands: Any) -> None:
     option("--target-cost", "stop as soon as the cost is this low", type=float, metavar="NUMBER")
     option("--learning-rate", "for gd (default: a line search sets each step)", type=float, metavar="NUMBER")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")
-    option("--seed", "of the starting weights", type=int, default=0, metavar="N")
+    option("--check", "check the gradients once before training, and stop unless they are right", action="store_true")
     option("--out", "a new or empty folder for the run (default: a new one under runs/)", type=Path, metavar="DIR")
 
 
-def train(options: argparse.Namespace) -> None:
+def train(options: argparse.Namespace) -> int:
     import torch
 
     from bp_torch.api import fit
     from bp_torch.cli.progress import ProgressBar
     from bp_torch.data.digits import IMAGE_SHAPE, load_digits
-    from bp_torch.network import Network
     from bp_torch.runs.run import SUMMARY_NAME
 
-    device = options.device
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    elif device == "cuda" and not torch.cuda.is_available():
-        cause = "PyTorch finds no NVIDIA GPU" if torch.version.cuda else "this PyTorch is built without CUDA"
-        raise InputError(f"--device cuda needs a GPU, but {cause}; use --device cpu")
     dtype = getattr(torch, options.dtype)
     X, y = load_digits(dtype)
-    sizes = [X.shape[1], *options.hidden, 10]
-    net = Network(sizes, options.activation, options.output, seed=options.seed, dtype=dtype, device=device)
+    net = new_network(options, X.shape[1], 10, dtype)
+    if options.check:
+        from bp_torch.check.network import check_network
+
+        _, report = check_network(net, X, y, options.lam, options.cost)
+        print(report if report.ok else f"{report}\nNothing was trained.", file=sys.stderr)
+        if not report.ok:
+            return EXIT_STATUS[report.status]
     folder = options.out or Path("runs", f"digits-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
 
-    title = f"Training {'-'.join(map(str, sizes))} on {len(X)} digits with {options.optimizer}, on {device}"
+    device = net.weights[0].device.type
+    title = f"Training {net.architecture} on {len(X)} digits with {options.optimizer}, on {device}"
     with ProgressBar(title, options.iterations) as bar:
         try:
             result = fit(
@@ -90,11 +80,4 @@ def train(options: argparse.Namespace) -> None:
     print(f"Stopped because {result.stop_reason.explanation}")
     print(f"Saved in {folder}")
     print(f"See it with: tensorboard --logdir {shlex.quote(str(options.out or folder.parent))}")
-
-
-def _sizes(text: str) -> list[int]:
-    try:
-        sizes = [int(size) for size in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} was given; expected sizes such as 25 or 50,25") from None
-    return [] if sizes == [0] else sizes
+    return 0
