@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
@@ -16,10 +17,13 @@ from typing import Any, TypeVar
 # Where these are set, they hold NumPy, and so scikit-learn, to older instructions.
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU's memory
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import checkers
 import peers
 import torch
+from faults import FAULTS
 
 import bp_torch as bp
 from bp_torch import products
@@ -42,9 +46,13 @@ def starting_weights(task: peers.Task, seed: int) -> list[torch.Tensor]:
 
 
 def training(task: peers.Task, repeats: int) -> None:
-    contestants = {"bp_torch": peers.ours, "torch.optim.LBFGS": peers.torch_lbfgs}
+    contestants = {
+        "bp_torch": peers.ours,
+        "torch.optim.LBFGS": peers.torch_lbfgs,
+        "JAX, optax L-BFGS, compiled": peers.jax_lbfgs,
+    }
     if task.X.is_cpu:
-        contestants |= {"JAX, optax L-BFGS, compiled": peers.jax_lbfgs, "scikit-learn lbfgs": peers.sklearn_lbfgs}
+        contestants["scikit-learn lbfgs"] = peers.sklearn_lbfgs
     trainers: dict[tuple[str, str], peers.Trainer] = {}
     for name, settings in contestants.items():
         try:
@@ -128,6 +136,59 @@ def command(task: peers.Task, repeats: int) -> None:
     report("The whole command", rows, "Time beside the import", lambda s: s / rows[0][1])
 
 
+def checker(task: peers.Task, repeats: int) -> None:
+    times, outcomes = defaultdict(list), defaultdict(list)
+    for seed in range(max(1, repeats // 3)):
+        fault = checkers.one_wrong_entry(task.X[::10], task.y[::10], seed)
+        for name, check in checkers.CHECKERS.items():
+            seconds, outcome = timed(partial(check, fault, *fault.build(True)))
+            times[name].append(seconds)
+            outcomes[name].append(outcome)
+    rows = []
+    for name, each in outcomes.items():
+        found, located = sum(one.found for one in each), sum(one.located == "entry" for one in each)
+        rows.append((f"{name} (of {len(each)}: found {found}, entry named {located})", median(times[name])))
+    report("One wrong entry in 10,285, on 500 digits", rows, "Time beside ours", lambda s: s / rows[0][1])
+
+    print("\n| A module on 32 examples | Parameters | Verdict | Evaluations | Time | Peak bytes a parameter |")
+    print("| --- | ---: | --- | ---: | ---: | ---: |")
+    for width, activation, is_wrong in product((1000, 2000), (torch.nn.Tanh, torch.nn.ReLU), (False, True)):
+        torch.manual_seed(0)
+        module = checkers.large_module(width, activation, is_wrong, task.X.device)
+        check_module = partial(bp.check_gradients, module, torch.randn(32, width, device=task.X.device))
+        seconds, result = timed(check_module)
+        count = sum(parameter.numel() for parameter in module.parameters())
+        verdict = ", ".join([result.status, *(f"{each.name}{list(each.index or ())}" for each in result.findings)])
+        peak = checkers.peak_bytes(check_module, task.X.device)
+        name = activation.__name__ + ", one entry wrong" * is_wrong
+        print(f"| {name} | {count:,} | {verdict} | {result.evaluations} | {seconds:.2f} s | {peak / count:.0f} |")
+
+
+def faults(task: peers.Task, repeats: int) -> None:
+    """They are small, and stay on the CPU."""
+    print(f"\n| Planted fault | {' | ms | '.join(checkers.CHECKERS)} | ms |\n| --- |" + " --- | ---: |" * 3)
+    results = defaultdict(list)
+    for fault in FAULTS:
+        cells = []
+        for name, check in checkers.CHECKERS.items():
+            runs = []
+            for _ in range(3):
+                torch.manual_seed(0)
+                runs.append(timed(partial(check, fault, *fault.build(True))))
+            seconds, outcome = sorted(runs)[1]
+            results[name].append((seconds, outcome))
+            words = ["found" if outcome.found else "**missed**", outcome.located, "cause" * outcome.diagnosed]
+            cells += [", ".join(filter(None, words)), f"{1000 * seconds:.0f}"]
+        print(f"| {fault.name} | {' | '.join(cells)} |")
+
+    print(f"\n| Of {len(FAULTS)} faults | Found | Tensor named | Entry named | Cause named | Median time |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    for name, each in results.items():
+        marks = [(one.found, one.located != "", one.located == "entry", one.diagnosed) for _, one in each]
+        counts = " | ".join(str(sum(column)) for column in zip(*marks, strict=True))
+        print(f"| {name} | {counts} | {1000 * median(seconds for seconds, _ in each):.0f} ms |")
+
+
 def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: Callable[[float], float]) -> None:
     print(f"\n| {title} | Median | {heading} |\n| --- | ---: | ---: |")
     for name, seconds in rows:
@@ -136,7 +197,7 @@ def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: C
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (training, gradient, command)}
+    sections = {section.__name__: section for section in (training, gradient, command, checker, faults)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, help="run one section")
     parser.add_argument("--repeats", type=int, default=15, help="starting weights, or runs, for each median")

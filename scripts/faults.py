@@ -237,7 +237,7 @@ FAULTS = [
     Fault("Network: 1/m left out", "b2", "batch_size", network("no 1/m")),
     Fault("Network: y − a for a − y", "b2", "sign", network("y - a")),
     Fault("Network: the sigmoid's derivative left out", "W1", "unknown", network("no g'")),
-    Fault("Network: the penalty left out", "W2", "unknown", network("no penalty")),
+    Fault("Network: the penalty left out", "W2", "penalty", network("no penalty")),
     Fault("Network: the penalty skips a column of weights", "W2", "column", network("bias column")),
     Fault("Network: a hidden unit dropped as the bias unit", "W1", "row", network("bias unit")),
     Fault("Network: the loop stops before the first layer", "W1", "zero", network("short loop")),

@@ -201,7 +201,7 @@ def _penalty_fault(l: int, penalty: Known, answers: Answers) -> Mistake:
                 return kind, text
             scale = f"The penalty is mis-scaled in the gradient: {_times(factor, _PENALTY_SCALES)}. It should be λ/m Θ."
             return kind or "penalty_scale", f"{text} {scale}".strip()
-    return "penalty", "What λ adds to the gradient is not λ/m Θ, and no known pattern fits it."
+    return "unknown", "What λ adds to the gradient is not λ/m Θ, and no known pattern fits it."
 
 
 def _against_own_cost(submission: Submission, reading: Reading, params: Tensor) -> Report:

@@ -6,11 +6,10 @@ from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from bp_torch.check.evidence import Evidence, Index, Projection
-from bp_torch.check.numbers import norm, peak_index
+from bp_torch.check.numbers import finite, norm, peak_index, wide
 from bp_torch.check.report import Verdict
 
 
@@ -31,7 +30,7 @@ def diagnose(name: str, evidence: Evidence, surroundings: Surroundings) -> Verdi
             index = peak_index(given - corrected)
             return Verdict(name, "wrong", kind, diagnosis, index, float(given[index]), evidence.expected(index))
     index = evidence.locate()
-    for kind, diagnosis, remove in _confinements(evidence, index):
+    for kind, diagnosis, remove in _confinements(evidence, index, surroundings.tensors.get(name)):
         if evidence.fits_without(remove):
             return at_worst(name, kind, diagnosis, evidence, index if kind == "entry" else None)
     diagnosis = f"No known pattern fits. The error is about {evidence.relative_error():.2g} times the gradient's size."
@@ -108,7 +107,7 @@ def _unrollings(given: Tensor) -> Iterator[tuple[str, Tensor]]:
         yield diagnosis.format("rows", "columns"), other.reshape(given.shape)
 
 
-def _confinements(evidence: Evidence, index: Index) -> Iterator[tuple[str, str, Projection]]:
+def _confinements(evidence: Evidence, index: Index, values: Tensor | None) -> Iterator[tuple[str, str, Projection]]:
     """Errors of a limited form, of which the entry at `index` would be one."""
     given = evidence.given
     if given.numel() == 1:
@@ -127,17 +126,20 @@ def _confinements(evidence: Evidence, index: Index) -> Iterator[tuple[str, str, 
         count = given.numel() - int(given.count_nonzero())
         diagnosis = f"Its gradient is zero in {count} of {given.numel()} entries, and wrong only there."
         yield "partly_zero", diagnosis, partial(_zeroed, given == 0)
-    if not evidence.is_sharp:  # these two would fit too much else
+    if not evidence.is_sharp:  # these would fit too much else
         return
     for axis in reversed(range(given.ndim)):
         if given.shape[axis] > 2:
             diagnosis = f"The error is the same all along axis {axis}, as when a sum or a mean over it is left out."
             yield "offset", diagnosis, partial(_centred, axis)
+    if values is not None and values.count_nonzero() > 2:
+        diagnosis = "The error is in proportion to the tensor itself, as when a penalty is left out or mis-scaled."
+        yield "penalty", diagnosis, partial(_perpendicular, finite(wide(values)), tuple(range(given.ndim)))
     for axis in reversed(axes):
         if given.count_nonzero(axis).double().mean() > 2.5:
             lines = ("column", "row")[axis] if given.ndim == 2 else f"line along axis {axis}"
             diagnosis = f"Each {lines} of its gradient is scaled by a different amount, and otherwise right."
-            yield "scaled", diagnosis, partial(_perpendicular, given / norm(given), axis)
+            yield "scaled", diagnosis, partial(_perpendicular, given, (axis,))
 
 
 def _zeroed(where: Tensor | tuple[int | slice, ...], tensor: Tensor) -> Tensor:
@@ -150,6 +152,6 @@ def _centred(axis: int, tensor: Tensor) -> Tensor:
     return tensor - tensor.mean(axis, keepdim=True)
 
 
-def _perpendicular(given: Tensor, axis: int, tensor: Tensor) -> Tensor:
-    unit = torch.nn.functional.normalize(given, dim=axis, eps=1e-100)
-    return tensor - unit * (unit * tensor).sum(axis, keepdim=True)
+def _perpendicular(other: Tensor, axes: tuple[int, ...], tensor: Tensor) -> Tensor:
+    other = other / norm(other)
+    return tensor - other * finite((other * tensor).sum(axes, keepdim=True) / other.square().sum(axes, keepdim=True))

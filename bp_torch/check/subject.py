@@ -26,6 +26,19 @@ class Problem(NamedTuple):
     names: Sequence[str]  # of the inputs
 
 
+class _Source(torch.autograd.Function):
+    """A scalar that sends these gradients back. Giving them to `autograd.grad` would import SymPy, which is slow."""
+
+    @staticmethod
+    def forward(ctx: Any, upstream: list[Tensor], *outputs: Tensor) -> Tensor:
+        ctx.upstream = upstream
+        return outputs[0].new_zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.upstream
+
+
 class Call(NamedTuple):
     outputs: Tensors
     leaves: Tensors  # to differentiate by
@@ -35,14 +48,10 @@ class Call(NamedTuple):
         live = [name for name in upstream if self.outputs[name].requires_grad]
         if not live:
             return dict.fromkeys(self.leaves)
-        gradients = torch.autograd.grad(
-            [self.outputs[name] for name in live],
-            list(self.leaves.values()),
-            [upstream[name].to(self.outputs[name]) for name in live],
-            retain_graph=True,
-            create_graph=create_graph,
-            allow_unused=True,
-        )
+        outputs = [self.outputs[name] for name in live]
+        source = _Source.apply([upstream[name].to(self.outputs[name]) for name in live], *outputs)
+        leaves = list(self.leaves.values())
+        gradients = torch.autograd.grad(source, leaves, retain_graph=True, create_graph=create_graph, allow_unused=True)
         return dict(zip(self.leaves, gradients, strict=True))
 
 
