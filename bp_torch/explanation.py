@@ -132,10 +132,15 @@ def explain(net: Network, x: Array, y: Array, lam: float = 0.0, kind: str | None
 
 def _formatted(values: Tensor | float, full: bool) -> str:
     indent = " " * 6
-    return indent + np.array2string(
-        torch.as_tensor(values, dtype=torch.float64, device="cpu").numpy() + 0.0,  # which turns −0 into 0
+    array = torch.as_tensor(values, dtype=torch.float64, device="cpu").numpy() + 0.0  # which turns −0 into 0
+    text = indent + np.array2string(
+        array,
         max_line_width=116,
         prefix=indent,
         formatter={"float_kind": lambda value: f"{value:12.6g}"},
         threshold=sys.maxsize if full else _MOST_SHOWN,
     )
+    if full or array.size <= _MOST_SHOWN:
+        return text
+    shape = "×".join(map(str, array.shape))
+    return f"{text}\n{indent}{shape} values, from {array.min():.6g} to {array.max():.6g}; the option `full` shows all"

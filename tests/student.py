@@ -23,6 +23,8 @@ def cost_function(*mistakes, first_label=1, order="F", labels="vector"):
             errors = (h - Y) ** 2 / 2
         if "squared delta" in mistakes:
             d3 = d3 * h * (1 - h)
+        if "labels shifted" in mistakes:
+            d3 = h - np.roll(Y, 1, axis=1)
         if "cubic" in mistakes:
             errors, d3 = np.abs(h - Y) ** 3, 3 * (h - Y) * np.abs(h - Y) * h * (1 - h)
 

@@ -33,6 +33,11 @@ def test_our_network_to_the_second_order(activation, output, kind, device):
     assert {verdict.order for verdict in report.verdicts} == {1, 2}
 
 
+def test_the_double_backward_of_a_gradient_that_is_only_rounding():
+    module, inputs = STOCK["Linear, BatchNorm1d"]()
+    bp.assert_gradients(module, *inputs, order=2)
+
+
 def relu_net(*sizes):
     layers = [nn.Linear(inputs, units) for inputs, units in pairwise(sizes)]
     for layer in layers:
@@ -79,6 +84,7 @@ AWKWARD = {
     "near a kink": lambda: (torch.relu, torch.tensor([1e-9, 1, -2, -1e-13])),
     "thousands of kinks": lambda: (nn.Sequential(relu_net(20, 200, 200, 1), nn.Softplus()), torch.randn(50, 20)),
     "float32 inside": lambda: (lambda x: (x + x.float().tanh().double()).sum(), normal(5)),
+    "float32 inside, and large": lambda: (lambda x: x.float().relu().square().double().mean(), normal(300, 300)),
     "float32 alone": lambda: (only_in(torch.float32, torch.relu), torch.randn(15, 16)),
     "bfloat16": lambda: (relu_net(8, 30, 2).bfloat16(), torch.randn(16, 8).bfloat16()),
     "the edge of a domain": lambda: (nn.BCELoss(), torch.tensor([1e-5, 0.5, 0.99999]), torch.tensor([1.0, 0, 0])),

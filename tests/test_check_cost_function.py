@@ -59,6 +59,7 @@ def test_other_habits():
         (["squared delta"], both("output_derivative"), "a₃ − y"),
         (["gradient summed"], both("batch_size"), "batch size"),
         (["gradient summed", "no m in penalty"], both("batch_size"), "batch size"),
+        (["labels shifted"], both("labels"), "one more or less"),
         (["sign"], both("sign"), "wrong sign"),
         (["other order"], both("unrolled"), "unrolled differently"),
         (["view"], [("nn_params", "mutation")], "in place"),
@@ -95,16 +96,24 @@ def test_an_unknown_cost_is_held_against_its_own_gradient():
     assert summary(bp.check_cost_function(cost_function("cubic", "sign"))) == [("J", "other_cost"), *both("sign")]
 
 
+def test_a_fixed_lambda_is_not_called_a_missing_penalty():
+    right = cost_function()
+    report = bp.check_cost_function(lambda *arguments: right(*arguments[:-1], 1.0))
+    assert "λ makes no difference" in report.findings[0].diagnosis and "missing" not in str(report)
+
+
 NOISE = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
     ("change", "status", "words"),
     [
-        (lambda J, grad: J, "inconclusive", "not (J, grad)"),
+        (lambda J, grad: J, "inconclusive", "expected (J, grad)"),
         (lambda J, grad: (J, [grad[:10], grad[10:]]), "inconclusive", "unrolled into one vector"),
         (lambda J, grad: (J, grad[1:]), "wrong", "one for each weight"),
-        (lambda J, grad: (grad, J), "wrong", "expected one number"),
+        (lambda J, grad: (grad, J), "wrong", "returns (grad, J)"),
+        (lambda J, grad: ([J, J], grad), "wrong", "expected one number"),
+        (lambda J, grad: (J, np.roll(grad, 28)), "wrong", "Theta2 comes first"),
         (lambda J, grad: (np.nan, grad), "wrong", "nan"),
         (lambda J, grad: (J, grad * np.nan), "wrong", "NaN"),
         (lambda J, grad: (J, 0 * grad), "wrong", "zero everywhere"),

@@ -76,7 +76,7 @@ def test_a_right_input_gradient_with_a_wrong_bias_gradient():
         "x": "right",
     }
     assert "No known pattern fits" in report.findings[0].diagnosis
-    with pytest.raises(AssertionError, match=r"Wrong: bias(.|\n)*Worst entry \[\d\]: given .*, expected"):
+    with pytest.raises(AssertionError, match=r"Wrong: bias(.|\n)*Worst entry found, \[\d\]: given .*, expected"):
         bp.assert_gradients(Layer(4, 5), torch.randn(3, 4))
 
 
@@ -134,11 +134,60 @@ def test_a_kink_does_not_hide_a_fault():
     assert leaky.status == "wrong"
 
 
-def test_a_slope_on_a_kink_that_neither_side_has_is_not_passed():
+@pytest.mark.parametrize("reference", [None, torch.relu])
+@pytest.mark.parametrize(("slope", "status"), [(0.5, "right"), (1, "right"), (3, "wrong"), (-1, "wrong")])
+def test_on_a_kink_the_slope_must_lie_between_those_of_its_sides(slope, status, reference):
+    x = torch.tensor([2.0, 0, -1])
     report = bp.check_gradients(
-        lambda x: altered(x, lambda grad: grad * (1 + 8 * (x == 0))).clamp(min=0), torch.zeros(3)
+        lambda x: altered(x, entry_times(1, slope if x[1] == 0 else 1)).clamp(min=0), x, reference=reference
     )
-    assert (report.status, report.verdicts[0].kind) == ("inconclusive", "kink")
+    assert (report.status, report.verdicts[0].kind) == (status, "kink")
+
+
+@pytest.mark.parametrize("reference", [None, lambda x: x.amax(1)])
+def test_tied_entries_that_each_get_the_whole_gradient(reference):
+    def largest(x):
+        return altered(x, lambda grad: grad * (grad != 0).sum(1, keepdim=True)).amax(1)
+
+    assert summary(bp.check_gradients(largest, torch.ones(3, 4), reference=reference)) == [("x", "ties")]
+
+
+class AssumesContiguous(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, careless_with):
+        ctx.x, ctx.careless_with = x, careless_with
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        tensors = {"x": ctx.x, "grad": grad}
+        tensors[ctx.careless_with] = tensors[ctx.careless_with].as_strided(grad.shape, (grad.shape[1], 1))
+        return 2 * tensors["x"] * tensors["grad"], None
+
+
+def test_strides(device):
+    x = normal(5, 8, dtype=torch.float32, device=device)
+    bp.assert_gradients(AssumesContiguous, x, "x")
+    assert bp.check_gradients(AssumesContiguous, x[:, :4], "x").status == "wrong"
+    assert summary(bp.check_gradients(AssumesContiguous, x, "grad")) == [("x", "strides")]
+
+
+def test_the_upstream_gradient_of_one_output_is_ignored():
+    (finding,) = bp.check_gradients(lambda x: (x.sin(), altered(x, torch.zeros_like).exp()), normal(7)).findings
+    assert finding.kind == "upstream" and "output[1]" in finding.diagnosis
+
+
+def test_a_tiny_entry_is_not_blamed_for_its_rounding():
+    x = torch.tensor([1e-10, 0.3, 0.7, 0.9])
+    (finding,) = bp.check_gradients(lambda x: altered(x, entry_times(slice(2, 4), 2)).log().sum(), x).findings
+    assert finding.index == (2,)
+
+
+def test_a_branch_for_half_precision_alone():
+    def f(x):
+        return altered(x, lambda grad: grad * (1.2 if grad.dtype == torch.bfloat16 else 1)).sin()
+
+    assert summary(bp.check_gradients(f, torch.randn(7, 9).bfloat16())) == [("x", "factor")]
 
 
 def test_a_wrong_value_at_one_point_of_a_smooth_function():

@@ -2,13 +2,14 @@
 
 import copy
 import random
+import threading
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from check_helpers import altered, normal, summary
+from check_helpers import altered, normal, only_in, summary
 from helpers import examples
 from torch import nn
 from torch.autograd.function import once_differentiable
@@ -28,7 +29,16 @@ def random_states(device):
     return torch.get_rng_state().tolist(), on_device, np.random.get_state()[1].tolist(), random.getstate()
 
 
-@pytest.mark.parametrize("wrap", [lambda net: net, lambda net: net.forward, lambda net: lambda x: net(x).sum()])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda net: net,
+        lambda net: net.forward,
+        lambda net: lambda x: net(x).sum(),
+        lambda net: lambda x, net=net: net(x),
+        lambda net: Trainer(net).loss,
+    ],
+)
 def test_a_float32_module_is_checked_on_a_float64_copy_and_left_untouched(wrap, device):
     net = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(inplace=True), nn.Dropout()).to(device)
     x = normal(8, 4, dtype=torch.float32, device=device)
@@ -62,7 +72,7 @@ def test_nested_arguments_and_outputs():
     report = bp.check_gradients(f, *arguments, shift=normal())
     assert names(report) == ["batch['x']", "pair.low", "pair.high", "inputs[4][1]", "shift"]
     assert summary(report) == [("pair.high", "sign")]
-    assert "output['mean']" in report.notes[-1]
+    assert "output['mean']" in report.notes[0]
 
 
 def test_what_a_function_holds_is_checked_under_its_own_name():
@@ -76,12 +86,52 @@ def test_what_a_function_holds_is_checked_under_its_own_name():
     assert names(bp.assert_gradients(lambda model, x: model(x), GLOBAL_LAYER, X))[0] == "model.weight"
 
 
-def test_tensors_out_of_reach_are_mentioned():
+def test_tensors_out_of_reach_are_not_passed():
     class Holder:
         weight = normal(3)
 
-    report = bp.assert_gradients(lambda x: x * Holder.weight, normal(3))
-    assert "Not checked: 1 more" in str(report) and Holder.weight.grad is None
+    report = bp.check_gradients(lambda x: x * Holder.weight, normal(3))
+    assert [(verdict.name, verdict.status) for verdict in report.verdicts] == [
+        ("x", "right"),
+        ("other tensors", "inconclusive"),
+    ]
+    assert Holder.weight.grad is None
+
+
+class Trainer:
+    def __init__(self, net):
+        self.net, self.lock = net, threading.Lock()
+
+    def loss(self, x):
+        with self.lock:
+            return self.net(x).square().mean()
+
+
+class Averaging(nn.Module):
+    """It assigns its state, where batch norm changes its own in place."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("average", torch.zeros(3))
+        self.steps = 0
+
+    def forward(self, x):
+        y = (x - self.average).sin() * (1 + self.steps)
+        self.average, self.steps = x.detach().mean(0), self.steps + 1
+        return y
+
+
+def test_state_that_is_assigned():
+    module = Averaging()
+    bp.assert_gradients(module, normal(5, 3))
+    assert module.steps == 0 and not module.average.any()
+
+
+def test_weights_that_start_as_ones_and_zeros_are_checked():
+    report = bp.check_gradients(
+        lambda x, w, b: x * altered(w, torch.neg) + b, torch.randn(6, 5), torch.ones(5), torch.zeros(5)
+    )
+    assert names(report) == ["x", "w", "b"] and summary(report) == [("w", "sign")]
 
 
 def test_which_tensors_are_checked():
@@ -107,6 +157,9 @@ def test_which_tensors_are_checked():
         lambda: (lambda x: x @ torch.eye(3), torch.randn(2, 3)),
         lambda: (lambda x: torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0], normal(3)),
         lambda: (nn.utils.weight_norm(nn.Linear(4, 3)), torch.randn(5, 4)),
+        lambda: (nn.utils.spectral_norm(nn.Linear(4, 3)), torch.randn(5, 4)),
+        lambda: (nn.utils.parametrizations.spectral_norm(nn.Linear(9, 8)), torch.randn(5, 9)),
+        lambda: (nn.functional.cross_entropy, torch.randn(4, 3), torch.tensor([0, 2, 1, 1]), torch.rand(3)),
         lambda: (torch.jit.script(nn.Linear(4, 3)), torch.randn(5, 4)),
         lambda: (nn.LSTM(3, 4), nn.utils.rnn.pack_sequence([torch.randn(4, 3), torch.randn(2, 3)])),
     ],
@@ -160,6 +213,7 @@ def test_the_double_backward(function, wrong, reference, device):
         ((lambda x: x.sum().item(), normal(3)), {}, "returned a float"),
         ((torch.sin, normal(3)), {"order": 3}, "order is 3"),
         ((torch.sin, normal(3)), {"reference": torch.sum}, "the reference has the outputs"),
+        ((torch.sin, torch.randn(3)), {"reference": only_in(torch.float32, torch.sin)}, "runs in float64"),
         ((nn.LazyLinear(3), normal(3)), {}, "lazy module"),
         ((torch.mul, (normal(3), normal(3))), {}, "one by one"),
     ],

@@ -81,3 +81,31 @@ def test_another_slope_on_a_kink():
 
 def test_a_kernel_that_computes_something_else():
     assert summary(bp.check_gradients(torch.sin, torch.randn(5), reference=torch.tanh)) == [("output", "forward")]
+
+
+def test_a_kernel_that_is_slightly_another_function_is_not_taken_for_a_rounded_one():
+    report = bp.check_gradients(nn.GELU("tanh"), torch.randn(50), reference=nn.GELU())
+    assert summary(report) == [("output", "forward")]
+
+
+def test_half_precision_inside_a_float32_kernel(device):
+    def product(x, w):
+        with torch.autocast(device, torch.bfloat16):
+            return (x @ w).float()
+
+    x, w = torch.randn(2, 32, 32, device=device)
+    assert "as if in bfloat16" in str(bp.assert_gradients(product, x, w, reference=lambda x, w: x.float() @ w))
+    report = bp.check_gradients(lambda x, w: product(x, altered(w, torch.t)), x, w, reference=torch.mm)
+    assert summary(report) == [("w", "transposed")]
+
+
+def test_one_row_dropped_from_a_long_sum_in_bfloat16():
+    def add(x, bias):
+        return x + altered(bias.expand_as(x), entry_times(-1, 0))
+
+    x, bias = torch.randn(256, 1024).bfloat16(), torch.randn(1024).bfloat16()
+    assert [finding.name for finding in bp.check_gradients(add, x, bias, reference=torch.add).findings] == ["bias"]
+
+
+def test_the_reference_draws_the_same_random_numbers():
+    bp.assert_gradients(nn.Dropout(), torch.randn(20, 20), reference=nn.Dropout())

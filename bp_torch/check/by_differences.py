@@ -1,7 +1,8 @@
 """Judging a tensor's gradient by finite differences."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -13,19 +14,21 @@ from bp_torch.check.differences import (
     OUT_OF_DOMAIN,
     Line,
     Slope,
+    direction_sizes,
     has_kink,
     has_steps,
     is_contradictory,
 )
 from bp_torch.check.evidence import Evidence, Probed
-from bp_torch.check.numbers import finite, norm, random_signs, typical
+from bp_torch.check.kinks import beside, on_kink
+from bp_torch.check.numbers import norm, random_signs, typical
 from bp_torch.check.report import Verdict
 from bp_torch.check.trial import Trial
 
 # To be right, every mismatch must be this small beside the whole gradient, and beside a typical entry of it.
 _WHOLE, _ENTRY = 2e-3, 0.05
 _FLOAT32_CONSTANTS = 1e-6  # even PyTorch's float64 backward passes have some
-_NUDGE = 0.02  # off a kink, relative to the size of the entries
+_NUDGE = 0.02  # off a kink: far enough to leave room for steps
 
 
 class Kink(NamedTuple):
@@ -46,37 +49,19 @@ class ByDifferences:
         if not isinstance(here, Kink):
             return here
         try:
-            sides = list(self._beside(line))
+            for side in islice(beside(trial, name, self._generator, _NUDGE), 2):
+                there = self._at(Line(side, name), _NUDGE / 8) if side.gradients[name].isfinite().all() else here
+                if isinstance(there, Probed):
+                    return there
+                if isinstance(there, Kink) or there.status != "right":
+                    return here.otherwise
+            return on_kink(trial, name, self._generator)
         except OUT_OF_DOMAIN:
             return here.otherwise
-        gradients = torch.stack([side.gradients[name] for side in sides])
-        if not gradients.isfinite().all():
-            return here.otherwise
-        for side in sides[:2]:
-            there = self._at(Line(side, name), longest=_NUDGE / 8)
-            if isinstance(there, Probed):
-                return there
-            if isinstance(there, Kink) or there.status != "right":
-                return here.otherwise
-        # On the kink any slope between those of its sides will do, and so will the customary zero.
-        low, high = gradients.aminmax(dim=0)
-        outside = (line.given - line.given.clamp(low, high)) * (line.given != 0)
-        if outside.abs().max() > 2 * (high - low).max() + gradients.abs().max():
-            diagnosis = "There is a kink here. The gradient is right beside it, but on it lies far outside the slopes."
-            return Verdict(name, "inconclusive", "kink", diagnosis)
-        diagnosis = "There is a kink at this very point, with no one true slope. On both sides of it, all agree."
-        return Verdict(name, "right", "kink", diagnosis)
-
-    def _beside(self, line: Line) -> Iterator[Trial]:
-        """At points close by, in opposite pairs. No entry crosses zero, where many domains end."""
-        for _ in range(3):
-            nudge = _NUDGE * next(_direction_sizes(line)) * random_signs(line.start, self._generator)
-            for side in (nudge, -nudge):
-                yield line.trial.moved(line.name, torch.where(line.start.sign() * (line.start + side) < 0, -side, side))
 
     def _at(self, line: Line, longest: float | None = None) -> Verdict | Kink | Probed:
         results = []
-        for sizes in _direction_sizes(line):
+        for sizes in direction_sizes(line.start):
             result = self._along(line, sizes, longest)
             if isinstance(result, Probed):
                 return result
@@ -98,8 +83,10 @@ class ByDifferences:
         if best is None:
             return unclear
         flat = _flat(line, direction, best)
-        if not best.is_resolved and (flat or (not best.agrees and has_steps(rungs))):
-            return flat or unclear
+        if not best.is_resolved:
+            may_be_rounded = has_steps(rungs) or any(slope.mismatch < best.mismatch / 2 for slope in rungs)
+            if flat or (may_be_rounded and not best.agrees):
+                return flat or unclear
         first, second = (sizes * random_signs(line.start, self._generator) for _ in range(2))
         result = _weigh(line, [direction, first, second, first - second / 2], rungs, best)
         return flat if flat and isinstance(result, Verdict) and result.status != "right" else result
@@ -133,7 +120,8 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
     if not mismatch > MARGIN * error + 4 * line.trial.eps * size:
         closeness = max(mismatch, error / 2)
         is_close = closeness <= min(_WHOLE * size, _ENTRY * typical(claimed))
-        return _agreed(line, "close", closeness / size) if is_close else unclear
+        hidden = MARGIN * error / typical(directions[0].abs())
+        return _agreed(line, "close", closeness / size, hidden) if is_close else unclear
 
     _, first, second, combined = slopes
     if abs(first.value - second.value / 2 - combined.value) > mismatch / 20 + sum(s.tolerance for s in slopes[1:]):
@@ -158,23 +146,9 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
     return evidence
 
 
-def _direction_sizes(line: Line) -> Iterator[Tensor]:
-    """How far each entry moves in a step of 1: all alike and, where they span decades, each by its own size."""
-    magnitudes = finite(line.start).abs()
-    scale = typical(magnitudes) or 1.0
-    alike = magnitudes.new_full((), scale)
-    # On a GPU, a probability that leaves [0, 1] trips an assertion that the process cannot recover from.
-    if not magnitudes.is_cpu and bool(((line.start >= 0) & (line.start <= 1)).all()):
-        room = torch.minimum(magnitudes, 1 - magnitudes)
-        alike = torch.where(room > 0, room, alike)
-    yield alike
-    present = magnitudes[magnitudes > 0]
-    if (present < 1e-3 * scale).sum() > len(present) / 8:
-        yield torch.where(magnitudes > 0, magnitudes, present.min())
-
-
-def _agreed(line: Line, kind: str, closeness: float) -> Verdict:
-    return Verdict(line.name, "right", kind, f"It agrees with finite differences to {closeness:.0e}.")
+def _agreed(line: Line, kind: str, closeness: float, hidden: float = 0) -> Verdict:
+    caveat = f" In one entry, an error below {hidden:.0e} would not show." if hidden else ""
+    return Verdict(line.name, "right", kind, f"It agrees with finite differences to {closeness:.0e}.{caveat}")
 
 
 def _unclear(line: Line, direction: Tensor, rungs: Sequence[Slope]) -> Verdict:
@@ -189,6 +163,7 @@ def _unclear(line: Line, direction: Tensor, rungs: Sequence[Slope]) -> Verdict:
     else:
         diagnosis = (
             f"The function is too noisy to judge. The gradient as a whole agrees to {doubt / size:.0e} of its size, "
-            f"which could hide an error of {doubt / (typical(claimed) or size):.0e} times a typical entry."
+            f"which could hide an error of {doubt / (typical(claimed) or size):.0e} times a typical entry. "
+            "A plain version, as reference=, would settle it."
         )
     return Verdict(line.name, "inconclusive", "noise", diagnosis)

@@ -1,106 +1,129 @@
 """Judging a low-precision kernel by the float64 autograd of a plain version of it."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from bp_torch.check.evidence import Evidence, Known
+from bp_torch.check.kinks import beside, on_kink
 from bp_torch.check.numbers import finite, norm, peak_index, random_signs, rounding, typical, wide
 from bp_torch.check.report import Verdict
 from bp_torch.check.subject import Subject, Tensors
-from bp_torch.check.trial import Trial
+from bp_torch.check.trial import Trial, describe
 from bp_torch.errors import InputError
 
-
-class References(NamedTuple):
-    exact: Subject  # in float64
-    rough: Subject  # in the kernel's dtype, to show what rounding costs
+References = Callable[[torch.dtype], Subject]  # the plain version, in any dtype
 
 
 class ByReference:
-    def __init__(self, references: References, generator: torch.Generator) -> None:
-        self._references, self._generator = references, generator
-        self._last: tuple[Trial, Comparison] | None = None
-
-    def outputs(self, trial: Trial) -> list[Verdict]:
-        """A verdict on each output that is not the reference's."""
-        comparison, verdicts = self._compare(trial), []
-        for name, (expected, plain) in comparison.outputs.items():
-            given = wide(trial.outputs[name])
-            errors = torch.where(given == expected, 0, given - expected)
-            if not (errors.abs() <= 2 * comparison.tolerance(finite(expected), finite(plain))).all():
-                index = peak_index(errors)
-                diagnosis = "The forward pass differs from the reference's, so their gradients cannot be compared."
-                verdicts.append(
-                    Verdict(name, "wrong", "forward", diagnosis, index, float(given[index]), float(expected[index]))
-                )
-        return verdicts
+    def __init__(self, references: References, trial: Trial, generator: torch.Generator) -> None:
+        self._generator, self._dtype = generator, trial.narrowest
+        self._compare = lru_cache(maxsize=3)(lambda trial, dtype: Comparison(trial, references, dtype))
+        self.output_faults = self._compare(trial, self._dtype).output_faults()
+        # A kernel may work in less than the precision of its arguments, as with TF32 or autocast.
+        if self.output_faults:
+            errors = self._output_errors(trial)
+            size = math.hypot(*(norm(finite(wide(output))) for output in trial.outputs.values()))
+            dtype = torch.float16 if norm(errors) < torch.finfo(torch.float16).eps * size else torch.bfloat16
+            if not self._compare(trial, dtype).output_faults() and self._are_rounding(errors, trial):
+                self.output_faults, self._dtype = [], dtype
 
     def __call__(self, name: str, trial: Trial) -> Verdict | Evidence:
         """A verdict, or the evidence against the gradient."""
-        comparison = self._compare(trial)
-        here = comparison.judge(name)
+        here = self._compare(trial, self._dtype).judge(name)
         if isinstance(here, Verdict):
             return here
-        # At a kink the two may pick different slopes, and both be right. The reference's own gradient jumps there.
-        values = trial.values[name]
-        nudge = 4 * max(1e-5, torch.finfo(values.dtype).eps) * random_signs(values, self._generator)
-        nudge = nudge * finite(values).abs().clamp(min=typical(values) or 1)
-        sides = [Comparison(trial.moved(name, sign * nudge), self._references) for sign in (1, -1)]
+        # On a kink the two may pick different slopes, and both be right. The reference's own gradient jumps there.
+        one, other = (self._compare(side, self._dtype) for side in islice(beside(trial, name, self._generator), 2))
         index = here.locate()
-        jump = abs(float((sides[0].gradients[name][0] - sides[1].gradients[name][0])[index]))
-        if abs(float(here.given[index]) - here.expected(index)) < 2 * jump:
-            verdicts = [side.judge(name) for side in sides]
-            if any(isinstance(verdict, Verdict) and verdict.status == "right" for verdict in verdicts):
-                diagnosis = (
-                    "There is a kink at this point, where the reference picks another slope. Beside it they agree."
-                )
-                return Verdict(name, "right", "kink", diagnosis)
-        return here
+        jump = abs(float((one.gradients[name][0] - other.gradients[name][0])[index]))
+        verdicts = one.judge(name), other.judge(name)
+        is_right_beside = all(isinstance(verdict, Verdict) and verdict.status == "right" for verdict in verdicts)
+        return on_kink(trial, name, self._generator) if is_right_beside and jump > 0 else here
 
-    def _compare(self, trial: Trial) -> "Comparison":
-        if self._last is None or self._last[0] is not trial:
-            self._last = trial, Comparison(trial, self._references)
-        return self._last[1]
+    def _are_rounding(self, errors: Tensor, trial: Trial) -> bool:
+        """Rounding errors are all new at a point close by. Those of a wrong formula are much the same."""
+        nudged = {
+            name: (values * (1 + 0.01 * random_signs(values, self._generator))).to(values.dtype)
+            for name, values in trial.values.items()
+        }
+        return norm(errors - self._output_errors(Trial(trial.subject, trial.upstream, nudged))) > norm(errors) / 2
+
+    def _output_errors(self, trial: Trial) -> Tensor:
+        return torch.cat([errors.flatten() for errors in self._compare(trial, self._dtype).output_errors.values()])
 
 
 class Comparison:
-    """The reference's outputs and gradients at a trial's point, each as a pair: exact, and in the kernel's dtype."""
+    """The reference's outputs and gradients at a trial's point, each as a pair: in float64, and in `dtype`."""
 
-    def __init__(self, trial: Trial, references: References) -> None:
-        self._trial = trial
-        self._rounding = rounding(trial.narrowest)
-        outputs, gradients = rough_outputs, rough_gradients = _run(references.exact, trial)
-        with suppress(RuntimeError, TypeError, ValueError):  # it may not run in low precision
-            rough_outputs, rough_gradients = _run(references.rough, trial)
-        self.outputs = {name: (outputs[name], rough_outputs[name]) for name in outputs}
+    def __init__(self, trial: Trial, references: References, dtype: torch.dtype) -> None:
+        self._trial, self._dtype, self._rounding = trial, dtype, rounding(dtype)
+        try:
+            outputs, gradients = rough_outputs, rough_gradients = _run(references(torch.float64), trial)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"the reference fails ({describe(error)}); expected one that runs in float64") from error
+        with suppress(RuntimeError, TypeError, ValueError):  # it need not run in low precision
+            rough_outputs, rough_gradients = _run(references(dtype), trial)
+        self._outputs = {name: (outputs[name], rough_outputs[name]) for name in outputs}
         self.gradients = {name: (gradients[name], rough_gradients[name]) for name in gradients}
+        self.output_errors = {
+            name: torch.where(trial.outputs[name] == expected, 0, wide(trial.outputs[name]) - expected)
+            for name, expected in outputs.items()
+        }
         self._largest = max(map(typical, gradients.values()))
 
-    def tolerance(self, expected: Tensor, plain: Tensor) -> Tensor:
-        # Where the plain version is badly off, as by an overflow, the kernel has no excuse to be.
-        seen = finite(plain - expected).abs().max().clamp(max=20 * self._rounding * expected.abs().max())
-        return self._rounding * (expected.abs() + typical(expected)) + 3 * seen
+    def output_faults(self) -> list[Verdict]:
+        verdicts = []
+        for name, (expected, rough) in self._outputs.items():
+            given, errors = wide(self._trial.outputs[name]), self.output_errors[name]
+            if (errors.abs() <= 2 * self._tolerance(finite(expected), finite(rough))).all():
+                continue
+            if torch.equal(given, rough):
+                diagnosis = (
+                    "It is the reference's in this dtype but far from it in float64. Do they draw random numbers?"
+                )
+                verdicts.append(Verdict(name, "inconclusive", "forward", diagnosis))
+            else:
+                index = peak_index(errors)
+                diagnosis = "The forward pass differs from the reference's, so their gradients cannot be compared."
+                values = float(given[index]), float(expected[index])
+                verdicts.append(Verdict(name, "wrong", "forward", diagnosis, index, *values))
+        return verdicts
 
     def judge(self, name: str) -> Verdict | Known:
-        given, (expected, plain) = self._trial.gradients[name], self.gradients[name]
+        given, (expected, rough) = self._trial.gradients[name], self.gradients[name]
         if not expected.isfinite().all():
             return Verdict(name, "inconclusive", "nan", "The reference's own gradient is not finite here.")
-        error, rough_error, size = norm(given - expected), norm(finite(plain - expected)), norm(expected)
         if typical(expected) <= 1e-10 * self._largest and typical(given) <= 10 * self._rounding * self._largest:
             return Verdict(name, "right", "flat", "It is zero, as the reference's is, but for rounding.")
-        known = Known(given, expected, self.tolerance(expected, plain))
-        if known.agrees() and error <= self._rounding * size + 3 * rough_error:
-            return Verdict(name, "right", "close", f"It agrees with the reference to {error / (size or 1):.0e}.")
-        if error <= 3 * rough_error and rough_error > self._rounding * size:
+        size = norm(expected) or 1e-300
+        error, rough_error = norm(given - expected) / size, norm(finite(rough - expected)) / size
+        known = Known(given, expected, self._tolerance(expected, rough))
+        # Rounding errors average out over many entries, and do not all lean one way.
+        allowed = self._rounding * min(1, 0.25 + 3 / math.sqrt(given.numel()))
+        if abs(known.factor() - 1) > 2 * allowed and known.fits(given / known.factor()):
+            return known
+        if known.agrees() and error <= allowed + 1.5 * rough_error:
+            dtype = str(self._dtype).removeprefix("torch.")
+            inside = "" if self._dtype == self._trial.narrowest else f" Its output is rounded as if in {dtype}."
+            return Verdict(name, "right", "close", f"It agrees with the reference to {error:.0e}.{inside}")
+        if error <= allowed + 3 * rough_error and rough_error > allowed:
             diagnosis = (
-                f"Its error is {error / (size or 1):.0e} of its size, but the reference itself is off by "
-                f"{rough_error / (size or 1):.0e} in this dtype, which is too rough to judge by."
+                f"Its error is {error:.0e} of its size, but the reference itself is off by {rough_error:.0e} "
+                "in this dtype, which is too rough to judge by."
             )
             return Verdict(name, "inconclusive", "noise", diagnosis)
         return known
+
+    def _tolerance(self, expected: Tensor, rough: Tensor) -> Tensor:
+        # Where the plain version is badly off, as by an overflow, the kernel has no excuse to be.
+        seen = finite(rough - expected).abs().max().clamp(max=20 * self._rounding * expected.abs().max())
+        return self._rounding * (expected.abs() + typical(expected)) + 3 * seen
 
 
 def _run(reference: Subject, trial: Trial) -> tuple[Tensors, Tensors]:

@@ -3,20 +3,18 @@
 import copy
 import dis
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bp_torch.errors import InputError
-
-GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState)
 
 
 def held(value: Any, kinds: Any = Tensor, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -32,11 +30,28 @@ def duplicate(value: Any, memo: dict[int, Any]) -> Any:
     if not any(isinstance(part, Tensor) for part in parts):
         return value
     for part in reversed(parts):
-        if isinstance(part, Tensor) and id(part) not in memo:
+        if id(part) in memo:
+            continue
+        if isinstance(part, Tensor):
             memo[id(part)] = _leaf_copy(part)
-        elif isinstance(part, FunctionType) and id(part) not in memo and any(held(part)):
-            _duplicate_function(part, memo)
+        elif isinstance(part, FunctionType):
+            if any(held(part)):
+                _duplicate_function(part, memo)
+        elif not _parts(part) and not _can_be_copied(part):  # a lock, or an open file
+            memo[id(part)] = part
     return copy.deepcopy(value, memo)
+
+
+def same_layout(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """A copy with the same strides, because a kernel that assumes others is wrong. `clone` would close the gaps."""
+    if tensor.layout != torch.strided or tensor.is_contiguous():
+        return tensor.to(dtype, copy=True)
+    span = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride < span:  # entries share memory, and could not be moved one by one
+            return tensor.to(dtype, copy=True)
+        span += stride * (size - 1)
+    return tensor.new_zeros(span, dtype=dtype).as_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
 def argument_names(f: Any, count: int) -> list[str]:
@@ -73,9 +88,18 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, nn.Module):
         registered = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
         return _attributes(dict(registered) | dict(value.named_children())) + _attributes(vars(value))
-    if isinstance(value, type) or not (is_dataclass(value) or (callable(value) and _is_users(type(value)))):
-        return []
-    return _attributes(getattr(value, "__dict__", {}))
+    return _attributes(vars(value)) if has_attributes(value) else []
+
+
+def has_attributes(value: Any) -> bool:
+    """Whether this is an object of the user's, such as a trainer. Libraries' objects lead to too much else."""
+    if isinstance(value, (type, Tensor, ModuleType)) or not hasattr(value, "__dict__"):
+        return False
+    if isinstance(value, (nn.Module, SimpleNamespace)) or is_dataclass(value):
+        return True
+    module = type(value).__module__
+    file = str(getattr(sys.modules.get(module), "__file__", ""))
+    return module.partition(".")[0] not in sys.stdlib_module_names and "-packages" not in file
 
 
 def _attributes(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -84,7 +108,7 @@ def _attributes(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def _variables(function: FunctionType) -> dict[str, Any]:
     """What a function takes from around it: `net`, in `lambda X: net(X)`."""
-    if not _is_users(function):
+    if str(function.__globals__.get("__name__")).partition(".")[0] in ("torch", "triton", "numpy"):
         return {}
     namespace = function.__globals__
     variables = {
@@ -97,7 +121,13 @@ def _variables(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
             variables[name] = cell.cell_contents
-    return variables
+    return variables | _defaults(function)
+
+
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = function.__defaults__ or ()
+    return dict(zip(names[len(names) - len(positional) :], positional, strict=True)) | (function.__kwdefaults__ or {})
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -108,33 +138,35 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(instruction.argval)
 
 
-def _is_users(code: Any) -> bool:
-    module = code.__globals__.get("__name__") if isinstance(code, FunctionType) else code.__module__
-    return str(module).partition(".")[0] not in ("torch", "triton", "numpy")
+def _can_be_copied(value: Any) -> bool:
+    try:
+        copy.deepcopy(value)
+    except Exception:
+        return False
+    return True
 
 
 def _duplicate_function(function: FunctionType, memo: dict[int, Any]) -> None:
     """`deepcopy` leaves functions as they are. Variables that hold no tensor stay shared with the original."""
     code, closure = function.__code__, function.__closure__ or ()
-    variables = {name: value for name, value in _variables(function).items() if any(held(value))}
-    cells = {
-        name: CellType() if name in variables else cell for name, cell in zip(code.co_freevars, closure, strict=True)
-    }
-    namespace = function.__globals__ if variables.keys() <= cells.keys() else dict(function.__globals__)
-    twin = FunctionType(code, namespace, function.__name__, function.__defaults__, tuple(cells.values()))
-    twin.__kwdefaults__ = function.__kwdefaults__
+    names = {name for name, value in _variables(function).items() if any(held(value))} - _defaults(function).keys()
+    cells = {name: CellType() if name in names else cell for name, cell in zip(code.co_freevars, closure, strict=True)}
+    namespace = function.__globals__ if names <= cells.keys() else dict(function.__globals__)
+    twin = FunctionType(code, namespace, function.__name__, closure=tuple(cells.values()))
     memo[id(function)] = twin  # before its variables, which may lead back to it
-    for name, value in variables.items():
-        if name in cells:
+    twin.__defaults__ = tuple(duplicate(value, memo) for value in function.__defaults__ or ())
+    twin.__kwdefaults__ = {name: duplicate(value, memo) for name, value in (function.__kwdefaults__ or {}).items()}
+    for name, value in _variables(function).items():
+        if name in names and name in cells:
             cells[name].cell_contents = duplicate(value, memo)
-        else:
+        elif name in names:
             namespace[name] = duplicate(value, memo)
 
 
 def _leaf_copy(tensor: Tensor) -> Tensor:
     if nn.parameter.is_lazy(tensor):
         raise InputError("a lazy module has no weights yet; expected one that has been called once")
-    twin = tensor.detach().clone().requires_grad_(tensor.requires_grad)
+    twin = same_layout(tensor.detach(), tensor.dtype).detach().requires_grad_(tensor.requires_grad)
     if isinstance(tensor, nn.Parameter):
         twin = nn.Parameter(twin, tensor.requires_grad)
     for hook in (tensor._backward_hooks or {}).values():  # they are part of the backward pass

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from bp_torch.check import exercise
-from bp_torch.check.diagnosis import Surroundings, at_worst, diagnose, not_finite
+from bp_torch.check.diagnosis import OVERALL_KINDS, Surroundings, at_worst, diagnose, not_finite
 from bp_torch.check.evidence import Known
 from bp_torch.check.exercise import EXAMPLES, HIDDEN, INPUTS, LABELS, LAM, PARAMETERS, SHAPES, Answers, Mistake
 from bp_torch.check.gradients import check_gradients
@@ -74,8 +74,8 @@ def check_cost_function(f: CostFunction) -> Report:
 
 
 _SETTING = (
-    f"Checked on a {INPUTS}-{HIDDEN}-{LABELS} network with m = {EXAMPLES} examples, at λ = 0 and λ = {LAM:g}. "
-    f"The values are for λ = {LAM:g}. Indices count from 0, and column 0 of a Θ is the bias."
+    f"Checked with sizes {INPUTS}-{HIDDEN}-{LABELS} and m = {EXAMPLES} examples, at λ = 0 and λ = {LAM:g}. "
+    f"Values are for λ = {LAM:g} unless said. Indices count from 0, and column 0 of a Θ is the bias."
 )
 
 
@@ -112,6 +112,11 @@ def _verdicts(submission: Submission, reading: Reading, draws: Tensor) -> Iterat
         yield Verdict("grad", "wrong", "unrepeatable", "It is another the second time. Is a sum kept between calls?")
         return
 
+    expected = [data + penalty for data, penalty in zip(answers.data_gradient, answers.penalty_gradient, strict=True)]
+    if _known(first.gradient, exercise.join(expected[::-1], reading.order)).agrees():
+        yield Verdict("grad", "wrong", "swapped", "The gradient of Theta2 comes first. Put that of Theta1 first.")
+        return
+
     data, total = (exercise.split(result.gradient, reading.order) for result in (reading.results[0], first))
     gradients = [_gradient_verdict(l, data[l], total[l], answers) for l in range(2)]
     faults = list(_cost_faults(reading, penalised)) if math.isfinite(first.cost) else None
@@ -125,7 +130,7 @@ def _verdicts(submission: Submission, reading: Reading, draws: Tensor) -> Iterat
             lead = "It agrees with its own gradient, but is not the course's cost, so mend the two together."
             gradients = [replace(v, diagnosis="It is the true gradient of this J.") for v in own.verdicts]
         elif reading.data_cost() is None:
-            gradients = own.verdicts
+            gradients = [replace(v, diagnosis=f"Against this J: {v.diagnosis}") for v in own.verdicts]
         diagnosis = " ".join([lead, *(text for _, text in faults)])
         yield Verdict("J", "wrong", kind, diagnosis, (), first.cost, answers.data_cost + answers.penalty)
     elif faults is not None:
@@ -150,7 +155,7 @@ def _cost_faults(reading: Reading, penalised: Sequence[Result]) -> Iterator[Mist
     added = [result.cost - plain.cost for result, plain in zip(penalised, reading.results, strict=True)]
     factor = _common_factor(added, [answers.penalty for answers in reading.answers])
     if not any(added):
-        yield "other_cost", "The penalty is missing from it."
+        yield "other_cost", "The penalty is missing from it." if known else "λ makes no difference to it."
     elif factor and not math.isclose(factor, 1, rel_tol=_COST_TOLERANCE):
         yield "other_cost", f"Its penalty is mis-scaled: {_times(factor, _PENALTY_SCALES)}. It should be λ/2m ΣΘ²."
     elif not factor:
@@ -174,21 +179,20 @@ def _gradient_verdict(l: int, data: Tensor, total: Tensor, answers: Answers) -> 
     if not data_term.agrees():
         general = diagnose(name, data_term, surroundings)
         overall = diagnose(name, whole, surroundings)
-        if overall.kind in (
-            "sign",
-            "factor",
-            "batch_size",
-            "unrolled",
-            "zero",
-        ):  # one mistake, made after the two are added
+        if overall.kind in OVERALL_KINDS:  # one mistake, made after the two are added
             return overall
         particular = (mistake for mistake, other in answers.other_data_gradients() if _known(data, other[l]).agrees())
-        faults.append(next(particular, (general.kind, f"At λ = 0: {general.diagnosis}")))
-    if not penalty.agrees():
+        faults.append(next(particular, (general.kind, general.diagnosis)))
+    if faults and faults[0][0] in ("unknown", "penalty") and not penalty.given.any():
+        faults.append(("unknown", "λ makes no difference to it."))
+    elif not penalty.agrees():
         faults.append(_penalty_fault(l, penalty, answers))
     if not faults:
         return Verdict(name, "right", "close", "Its gradient is the course's.")
-    return at_worst(name, faults[0][0], " ".join(text for _, text in faults), whole)
+    diagnosis = " ".join(text for _, text in faults)
+    if data_term.agrees():
+        return at_worst(name, faults[0][0], diagnosis, whole)
+    return at_worst(name, faults[0][0], f"{diagnosis} The values are for λ = 0.", data_term)
 
 
 def _penalty_fault(l: int, penalty: Known, answers: Answers) -> Mistake:

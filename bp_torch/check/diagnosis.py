@@ -12,6 +12,8 @@ from bp_torch.check.evidence import Evidence, Index, Projection
 from bp_torch.check.numbers import finite, norm, peak_index, wide
 from bp_torch.check.report import Verdict
 
+OVERALL_KINDS = ("sign", "factor", "batch_size", "transposed", "unrolled", "zero")  # every entry bears witness
+
 
 class Surroundings(NamedTuple):
     """What else a diagnosis may refer to."""
@@ -60,9 +62,9 @@ def _corrections(name: str, evidence: Evidence, surroundings: Surroundings) -> I
         ("factor", t.numel(), f"the number of entries in {n}") for n, t in surroundings.tensors.items() if t.numel() > 2
     ]
     for kind, count, meaning in [("batch_size", surroundings.batch_size or 1, "the batch size"), *counts]:
-        for exact, verb in ((count, "Divide"), (1 / count, "Multiply")):
+        for exact, slip in ((count, "a sum for a mean"), (1 / count, "a mean for a sum")):
             if count > 1 and abs(factor / exact - 1) < 0.01:
-                yield kind, f"{_by_factor(exact)} {verb} it by {count}, which is {meaning}.", given / exact
+                yield kind, f"{_by_factor(exact)} {count} is {meaning}, so look for {slip}.", given / exact
     # Any one number is some multiple of any other.
     is_shown = given.count_nonzero() > 1 or any(math.isclose(abs(factor), exact, rel_tol=1e-3) for exact in (0.5, 2))
     if is_shown and 0 < abs(factor) < math.inf:

@@ -5,13 +5,14 @@ gradient · direction.
 """
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from bp_torch.check.numbers import dot, finite, norm, wide
+from bp_torch.check.numbers import dot, finite, norm, typical, wide
 from bp_torch.check.trial import Trial
 
 OUT_OF_DOMAIN = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
@@ -144,6 +145,21 @@ class Line:
             changes[name].masked_fill_(mask.to(changes[name].device), 0)
         shares = [change.flatten() for change in changes.values()]
         return shares[0] if len(shares) == 1 else torch.cat([share.to(shares[0].device) for share in shares])
+
+
+def direction_sizes(start: Tensor) -> Iterator[Tensor]:
+    """How far each entry moves in a step of 1: all alike and, where they span decades, each by its own size."""
+    magnitudes = finite(start).abs()
+    scale = typical(magnitudes) or 1.0
+    alike = magnitudes.new_full((), scale)
+    # On a GPU, a probability that leaves [0, 1] trips an assertion that the process cannot recover from.
+    if not start.is_cpu and bool(((start >= 0) & (start <= 1)).all()):
+        room = torch.minimum(magnitudes, 1 - magnitudes)
+        alike = torch.where(room > 0, room, alike)
+    yield alike
+    present = magnitudes[magnitudes > 0]
+    if (present < 1e-3 * scale).sum() > len(present) / 8:
+        yield torch.where(magnitudes > 0, magnitudes, present.min())
 
 
 def has_kink(rungs: list[Slope]) -> bool:

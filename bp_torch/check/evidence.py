@@ -151,7 +151,13 @@ class Probed:
 
     def _error_at(self, index: Index) -> float:
         direction = self._only(index)
-        return abs(self._error_along(direction) / float(direction[index]))
+        error = abs(self._error_along(direction))
+        # Divided by a tiny entry's tiny step, noise would outweigh any true error.
+        return (
+            error / abs(float(direction[index]))
+            if error > self._plain_tolerance or error > self._mismatch / 100
+            else 0.0
+        )
 
     def _only(self, index: Index) -> Tensor:
         direction = torch.zeros_like(self.given)

@@ -80,6 +80,9 @@ class Answers:
             ("last_example", "Only the last example counts: the loop assigns the gradient where it should add to it."),
             self._gradient(examples=slice(-1, None)),
         )
+        for shift in (1, -1):
+            mistake = "labels", "The gradient takes each label as one more or less than J does. Count them one way."
+            yield mistake, self._gradient(shift=shift)
 
     def other_penalties(self) -> Iterator[tuple[Mistake, tuple[float, list[Tensor]]]]:
         yield (
@@ -103,8 +106,11 @@ class Answers:
         cost: costs.Cost | None = None,
         W: Sequence[Tensor] | None = None,
         examples: slice = slice(None),
+        shift: int = 0,
     ) -> list[Tensor]:
-        last_delta = (cost or costs.SigmoidCrossEntropy()).delta(*self._last) / EXAMPLES
+        last_delta = (cost or costs.SigmoidCrossEntropy()).delta(
+            self._z[-1], self._a[-1], self._y.roll(shift, 0)
+        ) / EXAMPLES
         delta = equations.deltas(W or self._W, [g, SIGMOID], self._z, self._a, last_delta)
         layers = [equations.gradients(delta[l][:, examples], self._a[l][:, examples]) for l in range(2)]
         return [torch.column_stack([bias, weights]) for weights, bias in layers]

@@ -1,7 +1,9 @@
 """`check_gradients` and `assert_gradients`."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -10,9 +12,9 @@ from torch.autograd.function import BackwardCFunction
 from torch.autograd.graph import get_gradient_edge
 
 from bp_torch.check import copies
-from bp_torch.check.by_reference import References
 from bp_torch.check.report import Report, Verdict, gravest
-from bp_torch.check.subject import Call, Copy, Problem, random_state
+from bp_torch.check.sandbox import Problem, Sandbox, random_state
+from bp_torch.check.subject import Call
 from bp_torch.check.trial import Trial, crashed, draw_upstream
 from bp_torch.check.verdicts import as_given, first_order, second_order
 from bp_torch.errors import InputError, whole_number
@@ -32,7 +34,8 @@ def check_gradients(
         order: 2 checks the double backward too, unless the first is wrong.
     """
     order, f = whole_number("order", order, 1, 2), _callable("f", f)
-    problem = Problem(f, inputs, keywords, copies.argument_names(f, len(inputs)))
+    resets = random_state([f, reference, inputs, keywords])
+    problem = Problem(f, inputs, keywords, copies.argument_names(f, len(inputs)), resets)
     generator = torch.Generator().manual_seed(0)
     with _undisturbed(problem):
         subject, trial = _first_trial(problem, torch.float64 if reference is None else None, generator)
@@ -41,23 +44,27 @@ def check_gradients(
         references = None
         if reference is not None:
             plain = problem._replace(f=_callable("reference", reference))
-            references = References(Copy(plain, torch.float64, True), Copy(plain, trial.narrowest, True))
-        with subject.precision():
-            verdicts = first_order(trial, references, generator)
-            if order == 2 and gravest(verdicts).status != "wrong":
-                verdicts += second_order(trial, references, generator)
+            references = cache(lambda dtype: Sandbox(plain, dtype, len(subject.volunteered), forbid_float32=True))
+
+        def judged(trial: Trial) -> list[Verdict]:
+            with subject.precision():
+                verdicts = first_order(trial, references, generator)
+                if order == 2 and gravest(verdicts).status != "wrong":
+                    verdicts += second_order(trial, references, generator)
+            return verdicts
+
+        verdicts = judged(trial)
+        if subject.dtype and any(verdict.kind == "noise" for verdict in verdicts):
+            # The noise may be that of a cast to float32 inside f, as many norms and softmaxes have.
+            subject.forbid_float32 = True
+            with suppress(RuntimeError, TypeError, ValueError):
+                verdicts = judged(Trial(subject, trial.upstream))
         if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
-            original = Copy(problem, None, bool(subject.volunteered))
+            original = Sandbox(problem, None, len(subject.volunteered))
             faults = as_given(original, trial, subject.narrow_dtypes, generator)
             verdicts = [each for each in verdicts if each.name not in {fault.name for fault in faults}] + faults
             subject.calls += original.calls
-        nodes = _graph(trial.call)
-
-    # Beside a module's parameters, arguments that nobody asked about may well have no gradient.
-    optional = subject.volunteered if len(subject.volunteered) < len(subject.values) else []
-    dropped = [v for v in verdicts if v.name in optional and (v.kind == "missing" or v.status == "inconclusive")]
-    verdicts = [verdict for verdict in verdicts if verdict not in dropped]
-    return Report(verdicts, list(_notes(subject, trial, nodes, verdicts, dropped)), subject.calls)
+        return _report(subject, trial, verdicts)
 
 
 def assert_gradients(f: Callable[..., Any], /, *inputs: Any, **options: Any) -> Report:
@@ -71,12 +78,12 @@ def assert_gradients(f: Callable[..., Any], /, *inputs: Any, **options: Any) -> 
 
 def _first_trial(
     problem: Problem, dtype: torch.dtype | None, generator: torch.Generator
-) -> tuple[Copy, Trial | Exception]:
+) -> tuple[Sandbox, Trial | Exception]:
     """Of the most telling copy that runs. If only its forward pass does, the error of its backward pass."""
     errors, crash = [], None
-    for attempt in product(dict.fromkeys([dtype, None]), (True, False)):
+    for attempt in product(dict.fromkeys([dtype, None]), (sys.maxsize, 1, 0)):
         try:
-            subject = Copy(problem, *attempt)
+            subject = Sandbox(problem, *attempt)
             upstream = draw_upstream(subject.call({}), generator)
         except Exception as error:
             errors.append(error)
@@ -91,26 +98,44 @@ def _first_trial(
             return subject, trial
     if crash is not None:
         return crash
-    error_as_given = errors[-2]
+    error_as_given = errors[-2]  # with the first argument checked, so that there is something to check
     if isinstance(error_as_given, TypeError) and [type(value) for value in problem.inputs] == [tuple]:
         raise InputError(f"f was given one tuple ({error_as_given}); expected its arguments one by one")
     raise error_as_given
 
 
-def _notes(
-    subject: Copy, trial: Trial, nodes: set[Any], verdicts: list[Verdict], dropped: list[Verdict]
-) -> Iterator[str]:
-    findings = [verdict for verdict in verdicts if verdict.status == "wrong"]
+def _report(subject: Sandbox, trial: Trial, verdicts: list[Verdict]) -> Report:
+    notes, nodes = [], _graph(trial.call)
     if subject.narrow_dtypes:
-        yield "Checked on a float64 copy." if subject.dtype else f"Checked in {subject.narrow_dtypes}."
-    if findings and sum(values.numel() for values in trial.upstream.values()) > 1:
-        yield "The values are for a random upstream gradient, with entries near 1 and -1."
-    if findings and not any(isinstance(node, BackwardCFunction) for node in nodes):
-        yield "No handwritten Function is in the graph, so look for a detach, a no_grad or a hook."
-    if skipped := [*subject.skipped_outputs, *dict.fromkeys(verdict.name for verdict in dropped)]:
-        yield f"Not checked, for want of requires_grad: {', '.join(skipped)}."
-    if count := sum(hasattr(node, "variable") for node in nodes):
-        yield f"Not checked: {count} more tensors that require a gradient, and that f neither takes nor holds."
+        notes.append("Checked on a float64 copy." if subject.dtype else f"Checked in {subject.narrow_dtypes}.")
+    if subject.dtype and "16" in subject.narrow_dtypes:
+        notes.append("To hold the half-precision arithmetic itself to a tolerance, give a reference.")
+    if skipped := [*subject.skipped_inputs, *subject.skipped_outputs]:
+        notes.append(f"Not checked, for want of requires_grad: {', '.join(skipped)}.")
+    # Beside a module's parameters, arguments that nobody asked about may well have no gradient.
+    for verdict in list(verdicts) if len(subject.volunteered) < len(subject.values) else ():
+        if verdict.name in subject.volunteered and (verdict.kind == "missing" or verdict.status == "inconclusive"):
+            verdicts.remove(verdict)
+            outcome = "gets no gradient" if verdict.kind == "missing" else "could not be judged"
+            notes.append(f"{verdict.name} {outcome}, but does not require a gradient, so it is left out.")
+    if shapes := [
+        str(tuple(node.variable.shape)) for node in nodes if hasattr(node, "variable") and node.variable.numel()
+    ]:
+        diagnosis = (
+            f"f uses trainable tensors that the checker cannot reach, of shape {', '.join(sorted(shapes)[:5])}. "
+            "Pass them, or their module, as an argument; or turn off their requires_grad."
+        )
+        verdicts.append(Verdict("other tensors", "inconclusive", "unreached", diagnosis))
+
+    if any(verdict.status == "wrong" and verdict.kind != "forward" for verdict in verdicts):
+        if sum(values.numel() for values in trial.upstream.values()) > 1:
+            notes.append("The values are for a random upstream gradient, with entries near 1 and -1.")
+        if not any(isinstance(node, BackwardCFunction) for node in nodes):
+            notes.append(
+                "No handwritten Function is in the graph. Look for a detach, a no_grad or a hook; or for one of "
+                "PyTorch's few operations whose gradient assumes a constraint, such as ctc_loss or cholesky."
+            )
+    return Report(verdicts, notes, subject.calls)
 
 
 def _graph(call: Call) -> set[Any]:
@@ -135,10 +160,9 @@ def _callable(name: str, f: Any) -> Callable[..., Any]:
 @contextmanager
 def _undisturbed(problem: Problem) -> Iterator[None]:
     """With gradients on, and leaving the random state as it was."""
-    resets = random_state(problem, dict(copies.held(problem)))
     try:
         with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
-        for reset in resets:
+        for reset in problem.resets:
             reset()

@@ -10,7 +10,7 @@ from bp_torch.check.evidence import Known
 from bp_torch.check.gradients import check_gradients
 from bp_torch.check.numbers import index_of, norm, typical
 from bp_torch.check.report import Report, Verdict, gravest
-from bp_torch.check.subject import Copy, Problem
+from bp_torch.check.sandbox import Problem, Sandbox
 from bp_torch.check.trial import Trial
 from bp_torch.network import Network
 from bp_torch.objective import Objective, unroll, weights_and_biases
@@ -31,7 +31,7 @@ def check_network(net: Network, X: Tensor, y: Tensor, lam: float, kind: str | No
     X, y = X[::stride].to(thetas[0]), y[::stride].to(thetas[0].device)
     one = {"output": X.new_ones(())}
     trial, stock = (
-        Trial(Copy(Problem(each, (X, y, lam, kind), {}, ("X", "y", "lam", "kind")), None, False), one)
+        Trial(Sandbox(Problem(each, (X, y, lam, kind), {}, ("X", "y", "lam", "kind")), None, 0), one)
         for each in (manual, autograd)
     )
     # `fit` calls the same equations by another road, with no autograd on it.

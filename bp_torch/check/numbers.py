@@ -59,3 +59,9 @@ def random_signs(like: Tensor, generator: torch.Generator) -> Tensor:
     """Close to ±1, so that every entry counts, but unequal, so that equal errors do not cancel."""
     draws = torch.empty(like.shape, dtype=torch.float64, device="cpu").uniform_(-0.4, 0.4, generator=generator)
     return draws.add_(draws.sign(), alpha=0.8).to(like.device)
+
+
+def is_same(first: Tensor, second: Tensor) -> bool:
+    """Equal, or NaN in the same places."""
+    first, second = first.detach().to_dense(), second.detach().to_dense()
+    return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())

@@ -26,7 +26,7 @@ class Verdict:
         name = self.name if self.order == 1 else f"{self.name}, in the double backward"
         lines = textwrap.wrap(f"{self.status}: {name}. {self.diagnosis}", 116, subsequent_indent="    ")
         if self.index is not None:
-            place = f"Worst entry {list(self.index)}" if self.index else "Value"
+            place = f"Worst entry found, {list(self.index)}" if self.index else "Value"
             given = "nothing" if self.given is None else f"{self.given:.7g}"
             expected = "" if self.expected is None else f", expected {self.expected:.7g}"
             lines.append(f"    {place}: given {given}{expected}.")

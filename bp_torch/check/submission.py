@@ -90,9 +90,13 @@ def _as_result(result: Any) -> Result:
         J, grad = result
         cost, gradient = np.asarray(J, dtype=np.float64), np.array(grad, dtype=np.float64)
     except (TypeError, ValueError, RuntimeError):
-        what = f"{len(result)} values that are not" if isinstance(result, tuple) else f"a {type(result).__name__}, not"
-        diagnosis = f"The function returns {what} (J, grad): a number, and both gradients unrolled into one vector."
+        what = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
+        diagnosis = (
+            f"The function returns {what}; expected (J, grad): a number, and both gradients unrolled into one vector."
+        )
         raise Unusable(Verdict("J", "inconclusive", "error", diagnosis)) from None
+    if (cost.size, gradient.size) == (PARAMETERS, 1):
+        raise Unusable(Verdict("J", "wrong", "shape", "The function returns (grad, J); expected (J, grad)."))
     if cost.size != 1:
         raise Unusable(Verdict("J", "wrong", "shape", f"It has shape {cost.shape}; expected one number, summed up."))
     if gradient.size != PARAMETERS:

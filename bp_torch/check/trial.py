@@ -1,15 +1,14 @@
 """One forward and backward pass, and the faults that show without knowing the true gradient."""
 
-import math
 import re
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from bp_torch.check.numbers import peak_index, random_signs, rounding, typical, wide
+from bp_torch.check.numbers import is_same, peak_index, random_signs, rounding, typical, wide
 from bp_torch.check.report import Verdict
-from bp_torch.check.subject import Call, Subject, Tensors, is_same
+from bp_torch.check.subject import Call, Subject, Tensors
 
 OTHER_UPSTREAM = -2  # multiplying by it rounds nothing
 _WRONG_SHAPE = re.compile(r"invalid gradient at index \d+ - got \[(.*?)\] but expected shape compatible with \[(.*?)\]")
@@ -57,6 +56,8 @@ class Trial:
                     f"{float(again[name][index]):.7g} for the entry below. It keeps state, or draws random numbers."
                 )
                 faults.append(Verdict(name, "wrong", "unrepeatable", diagnosis, index, float(first[index])))
+        if not faults:
+            faults = list(self._stride_faults())
         return faults, {name: g for name, g in scaled.items() if self.differs(name, g / OTHER_UPSTREAM)}
 
     def differs(self, name: str, other: Tensor) -> bool:
@@ -76,6 +77,21 @@ class Trial:
                 diagnosis = "The backward pass changes it in place. Other code may still need it, so work on a copy."
                 values = (None, None) if index is None else (float(new[index]), float(old[index]))
                 yield Verdict(name, "wrong", "mutation", diagnosis, index, *values)
+
+    def _stride_faults(self) -> Iterator[Verdict]:
+        """After a `sum`, a `cat` or a transpose, the upstream gradient is not contiguous."""
+        spaced = {name: torch.stack([values, -values], -1)[..., 0] for name, values in self._passed.items()}
+        try:
+            gradients = self._filled(self.call.backward(spaced))
+        except (AssertionError, RuntimeError, ValueError):  # to refuse it is safe
+            return
+        diagnosis = "Its gradient is wrong when the upstream gradient is not contiguous. Call .contiguous() on that."
+        for name, given in gradients.items():
+            if self.differs(name, given):
+                index = peak_index(given - self.gradients[name])
+                yield Verdict(
+                    name, "wrong", "strides", diagnosis, index, float(given[index]), float(self.gradients[name][index])
+                )
 
     def _backward(self, times: float) -> Tensors:
         return self._filled(self.call.backward({name: times * values for name, values in self.upstream.items()}))
@@ -99,17 +115,12 @@ def draw_upstream(call: Call, generator: torch.Generator) -> Tensors:
     return upstream
 
 
-def by_scale(upstream: Tensors, outputs: Tensors) -> list[Tensors]:
-    """The upstream gradient in parts, so that no output is checked beside a far larger one."""
-    sizes = {name: typical(wide(outputs[name])) or math.inf for name in upstream}
-    parts: list[Tensors] = []
-    top = math.inf
-    for name in sorted(sizes, key=lambda name: -sizes[name] if sizes[name] < math.inf else 0):
-        if not parts or sizes[name] < 1e-4 * top:
-            parts.append({output: torch.zeros_like(values) for output, values in upstream.items()})
-            top = sizes[name]
-        parts[-1][name] = upstream[name]
-    return parts
+def lesser_parts(upstream: Tensors, outputs: Tensors) -> Iterator[Tensors]:
+    """The upstream gradient again for each band of outputs that are drowned by larger ones, with those left out."""
+    sizes = {name: typical(wide(outputs[name])) for name in upstream}
+    top = max(sizes.values())
+    while top := max((size for size in sizes.values() if size < 1e-4 * top), default=0):
+        yield {name: values * (sizes[name] <= top) for name, values in upstream.items()}
 
 
 def crashed(error: Exception, subject: Subject) -> list[Verdict]:
@@ -120,9 +131,10 @@ def crashed(error: Exception, subject: Subject) -> list[Verdict]:
         diagnosis = f"Its gradient {what} shape {got}; expected {wanted}."
         names = [name for name, values in subject.values.items() if values.shape == wanted]
         return [Verdict(" or ".join(names) or "backward", "wrong", kind, diagnosis)]
-    # PyTorch lacks some second derivatives, and cannot take `autograd.grad` through a reentrant checkpoint.
-    if re.search("derivative for .* is not implemented|use_reentrant|not supported for CuDNN", str(error)):
+    if re.search("derivative for .* is not implemented|not supported for CuDNN|only be called in training", str(error)):
         return [Verdict("backward", "inconclusive", "error", f"PyTorch cannot run it. {describe(error)}")]
+    if "use_reentrant" in str(error):
+        return [Verdict("backward", "inconclusive", "error", "To check a checkpoint, give it use_reentrant=False.")]
     return [Verdict("backward", "wrong", "error", f"It fails. {describe(error)}")]
 
 

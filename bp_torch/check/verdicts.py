@@ -1,17 +1,19 @@
 """From a subject to a verdict on each of its tensors."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from bp_torch.check.by_differences import ByDifferences
 from bp_torch.check.by_reference import ByReference, References
-from bp_torch.check.diagnosis import Surroundings, at_worst, diagnose, not_finite
-from bp_torch.check.numbers import finite, norm, rounding, wide
+from bp_torch.check.diagnosis import OVERALL_KINDS, Surroundings, at_worst, diagnose, not_finite
+from bp_torch.check.evidence import Known
+from bp_torch.check.numbers import finite, norm, rounding, typical, wide
 from bp_torch.check.report import Verdict, gravest
-from bp_torch.check.subject import Backward, Subject
-from bp_torch.check.trial import OTHER_UPSTREAM, Trial, by_scale, crashed, draw_upstream
+from bp_torch.check.subject import Backward, Subject, Tensors
+from bp_torch.check.trial import OTHER_UPSTREAM, Trial, crashed, draw_upstream, lesser_parts
 
 Judge = ByDifferences | ByReference
 
@@ -20,23 +22,24 @@ def first_order(trial: Trial, references: References | None, generator: torch.Ge
     faults, disproportionate = trial.misconduct()
     judge: Judge = ByDifferences(generator)
     if references is not None:
-        judge = ByReference(references, generator)
-        if differences := judge.outputs(trial):
+        judge = ByReference(references, trial, generator)
+        if differences := judge.output_faults:
             return faults + differences
     if broken := [name for name, output in trial.outputs.items() if _is_broken(output)]:
         diagnosis = "It is not finite at this point, so there is no slope to check."
         return faults + [Verdict(name, "inconclusive", "nan", diagnosis) for name in broken]
 
-    parts = by_scale(trial.upstream, trial.outputs)
-    trials = [trial] if len(parts) == 1 else [Trial(trial.subject, part) for part in parts]
+    lesser = [Trial(trial.subject, part) for part in lesser_parts(trial.upstream, trial.outputs)]
     blamed = {fault.name for fault in faults}
-    return faults + [
-        _upstream_misused(name, trial, disproportionate[name], judge)
-        if name in disproportionate
-        else gravest(_verdict(name, each, judge) for each in trials)
-        for name in trial.values
-        if name not in blamed
-    ]
+    verdicts = []
+    for name in trial.values:
+        if name in disproportionate and name not in blamed:
+            verdicts.append(_upstream_misused(name, trial, disproportionate[name], judge))
+        elif name not in blamed:
+            # A tiny output may be nothing but rounding, so only a clear fault counts against it.
+            seconds = (_verdict(name, each, judge) for each in lesser)
+            verdicts.append(gravest([_verdict(name, trial, judge), *(v for v in seconds if v.status == "wrong")]))
+    return faults + verdicts
 
 
 def second_order(first: Trial, references: References | None, generator: torch.Generator) -> list[Verdict]:
@@ -48,9 +51,15 @@ def second_order(first: Trial, references: References | None, generator: torch.G
         verdicts = crashed(error, subject)
     else:
         if references is not None:
-            references = References(*(Backward(each, first.upstream, list(each.values)) for each in references))
+            references = partial(_backward_of, references, first.upstream)
         verdicts = first_order(trial, references, generator)
-    return [replace(verdict, order=2) for verdict in verdicts]
+    hint = " Is backward marked once_differentiable, or does it use a tensor that forward worked out and kept?"
+    return [replace(each, order=2, diagnosis=each.diagnosis + hint * (each.kind == "missing")) for each in verdicts]
+
+
+def _backward_of(references: References, upstream: Tensors, dtype: torch.dtype) -> Subject:
+    subject = references(dtype)
+    return Backward(subject, upstream, list(subject.values))
 
 
 def as_given(subject: Subject, exact: Trial, dtypes: str, generator: torch.Generator) -> list[Verdict]:
@@ -59,25 +68,35 @@ def as_given(subject: Subject, exact: Trial, dtypes: str, generator: torch.Gener
         outputs = subject.call({}).outputs
     except Exception:  # the dtypes are a mixture that the forward pass cannot take
         return []
-    slack = max(0.01, 8 * max(rounding(tensor.dtype) for tensor in (*subject.values.values(), *outputs.values())))
+    slack = max(0.01, *(rounding(tensor.dtype) for tensor in (*subject.values.values(), *outputs.values())))
 
-    def is_close(given: Tensor, expected: Tensor, least: float = 0) -> bool:
+    def distance(given: Tensor, expected: Tensor, least: float = 0) -> float:
         errors = torch.where(given == expected, 0, wide(given) - expected)
-        return norm(errors) <= slack * max(norm(finite(expected)), least * expected.numel() ** 0.5)
+        return norm(errors) / (max(norm(finite(expected)), least * expected.numel() ** 0.5) or 1)
 
     # Dropout may draw other masks in another dtype.
-    if not all(name in outputs and is_close(outputs[name], wide(output)) for name, output in exact.outputs.items()):
+    if not all(
+        name in outputs and distance(outputs[name], wide(each)) <= slack for name, each in exact.outputs.items()
+    ):
         return []
     try:
         trial = Trial(subject, exact.upstream)
     except Exception as error:
         verdicts = crashed(error, subject)
     else:
-        judge, least = ByDifferences(generator), 0.01 * exact.largest
-        suspects = [
-            name for name, given in trial.gradients.items() if not is_close(given, exact.gradients[name], least)
-        ]
-        verdicts = [_verdict(name, trial, judge) for name in suspects]
+        verdicts = []
+        for name, given in trial.gradients.items():
+            expected = exact.gradients[name]
+            if not (gap := distance(given, expected, max(0.01, 30 * trial.eps) * exact.largest)) <= slack:
+                verdict = _verdict(name, trial, ByDifferences(generator))
+                # Half precision is too rough for differences, and by flipping a ReLU can move a gradient far.
+                if verdict.status == "inconclusive":
+                    known = Known(given, expected, slack * (expected.abs() + typical(expected)))
+                    if (explained := diagnose(name, known, _surroundings(trial))).kind in OVERALL_KINDS:
+                        verdict = explained
+                    elif gap < 10 * slack:
+                        continue
+                verdicts.append(verdict)
     lead = f"It is right in float64, but differs in {dtypes}."
     return [replace(each, diagnosis=f"{lead} {each.diagnosis}") for each in verdicts if each.status != "right"]
 
@@ -91,9 +110,19 @@ def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
     if name in trial.missing:
         diagnosis = "Its gradient is missing (None), but the output depends on it."
         return replace(at_worst(name, "missing", diagnosis, evidence), given=None)
-    return diagnose(
-        name, evidence, Surroundings(trial.subject.batch_size, trial.inputs | trial.outputs, trial.gradients)
-    )
+    verdict = diagnose(name, evidence, _surroundings(trial))
+    if verdict.kind == "unknown" and 1 < len(trial.upstream) <= 8:
+        for output, values in trial.upstream.items():
+            without = Trial(trial.subject, trial.upstream | {output: 0 * values})
+            is_ignored = values.any() and not trial.differs(name, without.gradients[name])
+            if is_ignored and isinstance(rest := judge(name, without), Verdict) and rest.status == "right":
+                diagnosis = f"The upstream gradient of {output} is ignored. The rest is right."
+                return replace(verdict, kind="upstream", diagnosis=diagnosis)
+    return verdict
+
+
+def _surroundings(trial: Trial) -> Surroundings:
+    return Surroundings(trial.subject.batch_size, trial.inputs | trial.outputs, trial.gradients)
 
 
 def _upstream_misused(name: str, trial: Trial, scaled: Tensor, judge: Judge) -> Verdict:

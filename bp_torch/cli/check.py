@@ -17,7 +17,12 @@ def add_command(commands: Any) -> None:
     purpose = "Check our backward pass, or your own cost function. Exits 0 if right, 1 if wrong, 2 if it cannot tell."
     command = Command(commands, "check", purpose, check)
     signature = "f(nn_params, n_in, n_hidden, n_labels, X, y, lam) -> (J, grad)"
-    command.option("function", f"yours, in NumPy: {signature}. The file is run", nargs="?", metavar="FILE.py:FUNCTION")
+    command.option(
+        "function",
+        f"yours, in NumPy: {signature}. The file is run, and the options below do not apply",
+        nargs="?",
+        metavar="FILE.py:FUNCTION",
+    )
     command.network_options()
 
 
