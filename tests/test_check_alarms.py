@@ -45,7 +45,14 @@ def relu_net(*sizes):
     return nn.Sequential(*[module for layer in layers for module in (layer, nn.ReLU())][:-1])
 
 
+def zeroed_residual_block():
+    block = nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6))
+    nn.init.zeros_(block[1].weight)
+    return lambda x: (x.relu() + block(x)).relu(), torch.randn(40, 6)
+
+
 KINKS = {
+    "a residual block that starts at zero": zeroed_residual_block,
     "relu": lambda: (nn.ReLU(), torch.tensor([-1.0, 0, 2], requires_grad=True)),
     "relu, all at zero, summed": lambda: (lambda x: (x.relu() * torch.arange(-3, 4)).sum(), torch.zeros(7)),
     "abs": lambda: (torch.abs, torch.tensor([0.0, 1, -2, 0])),
@@ -78,6 +85,9 @@ AWKWARD = {
     "wholly saturated": lambda: (nn.Tanh(), normal(9, mean=1e4)),
     "a saturated network": lambda: (bp.Network([4, 5, 3], epsilon=60), *examples(), 0.0),
     "a sharp softmax": lambda: (nn.Softmax(-1), normal(4, 5, scale=1e3)),
+    "tails that are rounding": lambda: (lambda x: (1 - x.sigmoid(), x.log_softmax(-1)), normal(20, 3, scale=30)),
+    "outputs of two scales": lambda: (lambda x, y: (1e12 * x.sin(), 1e-9 * y.cos()), normal(3), normal(4)),
+    "confident and right": lambda: (nn.BCEWithLogitsLoss(), normal(9, mean=33), torch.ones(9)),
     "a constant": lambda: (lambda x: x.softmax(-1).sum(), normal(4, 5)),
     "dead": lambda: (torch.relu, normal(9, mean=-9)),
     "a minimum": lambda: (lambda x: (x - 1).square().mean(), torch.ones(5)),

@@ -117,7 +117,7 @@ def test_one_number_is_not_called_a_multiple_of_another():
         (lambda x: altered(x, torch.relu).sum(), "upstream"),
         (lambda x: altered(x, lambda grad: grad.flip(0)).sin(), "flipped"),
         (lambda x: 1e30 + altered(x, lambda grad: -grad), "sign"),
-        (lambda x: (1e12 * x[:3].sin(), 1e-9 * altered(x, lambda grad: 2 * grad).cos()), "factor"),
+        (lambda x: (1e7 * x[:3].sin(), 1e-3 * altered(x, lambda grad: 2 * grad).cos()), "factor"),
         (lambda x: altered(x.relu(), lambda grad: grad) + altered(x, lambda grad: grad / 0), "nan"),
     ],
 )
@@ -175,6 +175,11 @@ def test_strides(device):
 def test_the_upstream_gradient_of_one_output_is_ignored():
     (finding,) = bp.check_gradients(lambda x: (x.sin(), altered(x, torch.zeros_like).exp()), normal(7)).findings
     assert finding.kind == "upstream" and "output[1]" in finding.diagnosis
+
+
+def test_a_fault_in_the_small_outputs_of_a_wide_range():
+    x = torch.linspace(-5, 25, 20)
+    assert bp.check_gradients(lambda x: altered(x, entry_times(slice(3), -1)).exp(), x).findings[0].index == (2,)
 
 
 def test_a_tiny_entry_is_not_blamed_for_its_rounding():

@@ -49,7 +49,7 @@ class ByDifferences:
         if not isinstance(here, Kink):
             return here
         try:
-            for side in islice(beside(trial, name, self._generator, _NUDGE), 2):
+            for side in islice(beside(trial, [name], self._generator, _NUDGE), 2):
                 there = self._at(Line(side, name), _NUDGE / 8) if side.gradients[name].isfinite().all() else here
                 if isinstance(there, Probed):
                     return there
@@ -122,6 +122,11 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
         is_close = closeness <= min(_WHOLE * size, _ENTRY * typical(claimed))
         hidden = MARGIN * error / typical(directions[0].abs())
         return _agreed(line, "close", closeness / size, hidden) if is_close else unclear
+
+    # Far out on a saturating curve, a gradient such as a − y keeps only the rounding of the numbers near 1 in it.
+    rounding_of_one = 100 * line.trial.eps * norm(directions[0])
+    if size > 10 * line.output_size and mismatch < rounding_of_one:
+        return Verdict(line.name, "right", "flat", "It is saturated, and agrees to the rounding of numbers near 1.")
 
     _, first, second, combined = slopes
     if abs(first.value - second.value / 2 - combined.value) > mismatch / 20 + sum(s.tolerance for s in slopes[1:]):

@@ -39,7 +39,7 @@ class ByReference:
         if isinstance(here, Verdict):
             return here
         # On a kink the two may pick different slopes, and both be right. The reference's own gradient jumps there.
-        one, other = (self._compare(side, self._dtype) for side in islice(beside(trial, name, self._generator), 2))
+        one, other = (self._compare(side, self._dtype) for side in islice(beside(trial, [name], self._generator), 2))
         index = here.locate()
         jump = abs(float((one.gradients[name][0] - other.gradients[name][0])[index]))
         verdicts = one.judge(name), other.judge(name)
@@ -49,10 +49,9 @@ class ByReference:
     def _are_rounding(self, errors: Tensor, trial: Trial) -> bool:
         """Rounding errors are all new at a point close by. Those of a wrong formula are much the same."""
         nudged = {
-            name: (values * (1 + 0.01 * random_signs(values, self._generator))).to(values.dtype)
-            for name, values in trial.values.items()
+            name: values * (1 + 0.01 * random_signs(values, self._generator)) for name, values in trial.values.items()
         }
-        return norm(errors - self._output_errors(Trial(trial.subject, trial.upstream, nudged))) > norm(errors) / 2
+        return norm(errors - self._output_errors(trial.at(nudged))) > norm(errors) / 2
 
     def _output_errors(self, trial: Trial) -> Tensor:
         return torch.cat([errors.flatten() for errors in self._compare(trial, self._dtype).output_errors.values()])

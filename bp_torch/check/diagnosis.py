@@ -62,7 +62,7 @@ def _corrections(name: str, evidence: Evidence, surroundings: Surroundings) -> I
         ("factor", t.numel(), f"the number of entries in {n}") for n, t in surroundings.tensors.items() if t.numel() > 2
     ]
     for kind, count, meaning in [("batch_size", surroundings.batch_size or 1, "the batch size"), *counts]:
-        for exact, slip in ((count, "a sum for a mean"), (1 / count, "a mean for a sum")):
+        for exact, slip in ((count, "a sum in place of a mean"), (1 / count, "a mean in place of a sum")):
             if count > 1 and abs(factor / exact - 1) < 0.01:
                 yield kind, f"{_by_factor(exact)} {count} is {meaning}, so look for {slip}.", given / exact
     # Any one number is some multiple of any other.

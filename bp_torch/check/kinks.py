@@ -1,6 +1,6 @@
 """A gradient on a kink, such as ReLU's at 0. There is no one true slope, but not every value will do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import torch
@@ -13,21 +13,25 @@ from bp_torch.check.trial import Trial
 _FEW_SIDES, _MORE_SIDES = 4, 20  # points to look at first, and then before finding fault
 
 
-def beside(trial: Trial, name: str, generator: torch.Generator, distance: float = 0) -> Iterator[Trial]:
-    """At points close by, in opposite pairs. No entry crosses zero, where many domains end.
+def beside(trial: Trial, names: Iterable[str], generator: torch.Generator, distance: float = 0) -> Iterator[Trial]:
+    """With these tensors moved a little, in opposite pairs. No entry crosses zero, where many domains end.
 
     The distance is relative to the size of the entries. By default it is as small as the dtypes allow.
     """
-    start, distance = wide(trial.values[name]), distance or max(1e-5, trial.eps**0.5 / 2)
+    starts, distance = {name: wide(trial.values[name]) for name in names}, distance or max(1e-5, trial.eps**0.5 / 2)
     while True:
-        nudge = distance * next(direction_sizes(start)) * random_signs(start, generator)
-        for side in (nudge, -nudge):
-            yield trial.moved(name, torch.where(start.sign() * (start + side) < 0, -side, side))
+        nudges = {name: next(direction_sizes(x)) * random_signs(x, generator) for name, x in starts.items()}
+        for step in (distance, -distance):
+            moved = {name: (x + step * nudges[name], x - step * nudges[name]) for name, x in starts.items()}
+            yield trial.at(
+                {name: torch.where(starts[name].sign() * to < 0, back, to) for name, (to, back) in moved.items()}
+            )
 
 
 def on_kink(trial: Trial, name: str, generator: torch.Generator) -> Verdict:
     """The verdict, given that the backward pass is right beside the kink. On it, it must be a blend of the sides."""
-    sides = beside(trial, name, generator)
+    # Moving every tensor parts the kinks that one entry would cross all together.
+    sides = beside(trial, trial.values, generator)
     seen = torch.stack([side.gradients[name] for side in islice(sides, _FEW_SIDES)])
     if _fault(name, trial.gradients[name], seen):
         more = torch.stack([side.gradients[name] for side in islice(sides, _MORE_SIDES)])

@@ -67,7 +67,8 @@ class Submission:
             with np.errstate(all="ignore"):
                 result = self._f(copies["nn_params"], INPUTS, HIDDEN, LABELS, copies["X"], copies["y"], lam)
         except (Exception, SystemExit) as error:
-            raise Unusable(Verdict("J", "inconclusive", "error", f"The function fails. {located(error)}")) from error
+            diagnosis = f"The function fails: {located(error)}. It must work at any sizes, not only the digits'."
+            raise Unusable(Verdict("J", "inconclusive", "error", diagnosis)) from error
         changed = {name for name in copies if not np.array_equal(copies[name].ravel(), originals[name].ravel())}
         self.changed.setdefault(form, set()).update(changed)
         return _as_result(result)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from bp_torch.check.numbers import is_same, peak_index, random_signs, rounding, typical, wide
+from bp_torch.check.numbers import finite, is_same, peak_index, random_signs, rounding, typical, wide
 from bp_torch.check.report import Verdict
 from bp_torch.check.subject import Call, Subject, Tensors
 
@@ -34,9 +34,8 @@ class Trial:
         self.eps = torch.finfo(self.narrowest).eps
         self.work = sum(tensor.numel() for tensor in (*self.inputs.values(), *self.outputs.values()))
 
-    def moved(self, name: str, nudge: Tensor) -> "Trial":
-        values = self.values[name]
-        return Trial(self.subject, self.upstream, {name: (values + nudge.to(values.device)).to(values.dtype)})
+    def at(self, changed: Tensors) -> "Trial":
+        return Trial(self.subject, self.upstream, {name: x.to(self.values[name]) for name, x in changed.items()})
 
     def misconduct(self) -> tuple[list[Verdict], dict[str, Tensor]]:
         """Faults in how the backward pass behaves; and the gradients for −2 × upstream that are not −2 × these."""
@@ -116,11 +115,16 @@ def draw_upstream(call: Call, generator: torch.Generator) -> Tensors:
 
 
 def lesser_parts(upstream: Tensors, outputs: Tensors) -> Iterator[Tensors]:
-    """The upstream gradient again for each band of outputs that are drowned by larger ones, with those left out."""
-    sizes = {name: typical(wide(outputs[name])) for name in upstream}
-    top = max(sizes.values())
-    while top := max((size for size in sizes.values() if size < 1e-4 * top), default=0):
-        yield {name: values * (sizes[name] <= top) for name, values in upstream.items()}
+    """The upstream gradient again, for only those outputs that are drowned by far larger ones. And once more."""
+    sizes = {name: finite(wide(output)).abs() for name, output in outputs.items()}
+    for _ in range(2):
+        top = max(float(size.max()) for size in sizes.values() if size.numel())
+        small = {name: size * (size < 1e-6 * top) for name, size in sizes.items()}
+        # Among many entries, a few are small by chance.
+        sizes = {name: size * (8 * size.count_nonzero() > sizes[name].count_nonzero()) for name, size in small.items()}
+        if not any(size.any() for size in sizes.values()):
+            return
+        yield {name: values * (sizes[name] > 0).to(values) for name, values in upstream.items()}
 
 
 def crashed(error: Exception, subject: Subject) -> list[Verdict]:

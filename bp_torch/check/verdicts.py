@@ -1,5 +1,6 @@
 """From a subject to a verdict on each of its tensors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from bp_torch.check.by_reference import ByReference, References
 from bp_torch.check.diagnosis import OVERALL_KINDS, Surroundings, at_worst, diagnose, not_finite
 from bp_torch.check.evidence import Known
 from bp_torch.check.numbers import finite, norm, rounding, typical, wide
-from bp_torch.check.report import Verdict, gravest
+from bp_torch.check.report import Verdict
 from bp_torch.check.subject import Backward, Subject, Tensors
 from bp_torch.check.trial import OTHER_UPSTREAM, Trial, crashed, draw_upstream, lesser_parts
 
@@ -29,16 +30,15 @@ def first_order(trial: Trial, references: References | None, generator: torch.Ge
         diagnosis = "It is not finite at this point, so there is no slope to check."
         return faults + [Verdict(name, "inconclusive", "nan", diagnosis) for name in broken]
 
-    lesser = [Trial(trial.subject, part) for part in lesser_parts(trial.upstream, trial.outputs)]
+    parts = lesser_parts(trial.upstream, trial.outputs) if references is None else ()
+    lesser = [Trial(trial.subject, part) for part in parts]
     blamed = {fault.name for fault in faults}
     verdicts = []
     for name in trial.values:
         if name in disproportionate and name not in blamed:
             verdicts.append(_upstream_misused(name, trial, disproportionate[name], judge))
         elif name not in blamed:
-            # A tiny output may be nothing but rounding, so only a clear fault counts against it.
-            seconds = (_verdict(name, each, judge) for each in lesser)
-            verdicts.append(gravest([_verdict(name, trial, judge), *(v for v in seconds if v.status == "wrong")]))
+            verdicts.append(_with_lesser(name, trial, lesser, judge))
     return faults + verdicts
 
 
@@ -118,6 +118,20 @@ def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
             if is_ignored and isinstance(rest := judge(name, without), Verdict) and rest.status == "right":
                 diagnosis = f"The upstream gradient of {output} is ignored. The rest is right."
                 return replace(verdict, kind="upstream", diagnosis=diagnosis)
+    return verdict
+
+
+def _with_lesser(name: str, trial: Trial, lesser: Sequence[Trial], judge: Judge) -> Verdict:
+    """The verdict, after a closer look at the outputs that are too small to have had a say in it."""
+    verdict = _verdict(name, trial, judge)
+    # Tiny outputs are often mostly rounding, as 1 − sigmoid(35) is, and so are their gradients.
+    noise = 1e3 * trial.eps * max(1, float(trial.gradients[name].abs().max()))
+    for part in lesser if verdict.status != "wrong" else ():
+        closer = _verdict(name, part, judge)
+        if closer.status == "wrong" and abs((closer.given or 0) - (closer.expected or 0)) > noise:
+            return replace(closer, diagnosis=f"This shows in its smallest outputs alone. {closer.diagnosis}")
+        if closer.status == "right" and verdict.status != "right" and not trial.differs(name, part.gradients[name]):
+            verdict = closer
     return verdict
 
 
