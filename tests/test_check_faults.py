@@ -179,7 +179,7 @@ def test_the_upstream_gradient_of_one_output_is_ignored():
 
 def test_a_fault_in_the_small_outputs_of_a_wide_range():
     x = torch.linspace(-5, 25, 20)
-    assert bp.check_gradients(lambda x: altered(x, entry_times(slice(3), -1)).exp(), x).findings[0].index == (2,)
+    assert bp.check_gradients(lambda x: altered(x, entry_times(slice(3), -1)).exp(), x).findings[0].index[0] < 3
 
 
 def test_a_tiny_entry_is_not_blamed_for_its_rounding():

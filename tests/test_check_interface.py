@@ -11,6 +11,8 @@ import pytest
 import torch
 from check_helpers import altered, normal, only_in, summary
 from helpers import examples
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 from torch.autograd.function import once_differentiable
 
@@ -227,3 +229,10 @@ def test_the_functions_own_error_comes_through():
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         bp.check_gradients(nn.Linear(4, 3), torch.randn(2, 5))
     assert torch.get_default_dtype() == torch.float32
+
+
+@given(st.permutations(range(3)), st.lists(st.integers(1, 3), min_size=3, max_size=3))
+def test_the_function_sees_the_strides_that_it_was_given(axes, steps):
+    x, seen = torch.randn(4, 5, 6)[:: steps[0], :: steps[1], :: steps[2]].permute(axes), set()
+    bp.assert_gradients(lambda x: seen.add(x.stride()) or x.sin(), x)
+    assert seen == {x.stride()}

@@ -28,6 +28,7 @@ from bp_torch.check.trial import Trial
 # To be right, every mismatch must be this small beside the whole gradient, and beside a typical entry of it.
 _WHOLE, _ENTRY = 2e-3, 0.05
 _FLOAT32_CONSTANTS = 1e-6  # even PyTorch's float64 backward passes have some
+_NEGLIGIBLE = 1e-10  # a gradient that is too noisy to judge, but only below this, is saturated
 _NUDGE = 0.02  # off a kink: far enough to leave room for steps
 
 
@@ -94,19 +95,17 @@ class ByDifferences:
 
 def _flat(line: Line, direction: Tensor, slope: Slope) -> Verdict | None:
     """The verdict if both slopes are zero, as far as rounding lets one tell."""
-    small, claimed = max(math.sqrt(line.trial.eps), _FLOAT32_CONSTANTS), norm(line.given * direction)
-    large = min(max(line.output_size, slope.curvature), norm(direction))
+    claimed = norm(line.given * direction)
     if claimed == slope.size == 0:
         return Verdict(line.name, "right", "flat", "Its gradient is zero, and the output does not change with it.")
+    small = _FLOAT32_CONSTANTS if line.trial.narrowest == torch.float64 else 3e-4
+    measured_limit = small * min(max(line.output_size, slope.curvature), norm(direction))
     # The backward pass rounds in proportion to its largest gradient.
-    if slope.size + slope.tolerance <= small * large and claimed <= small * max(
-        large, line.trial.largest * norm(direction)
-    ):
-        bound = (max(claimed, slope.size) + slope.tolerance) / typical(direction.abs())
-        return Verdict(
-            line.name, "right", "flat", f"Its gradient and the true one are both zero, to within {bound:.0e}."
-        )
-    return None
+    claimed_limit = max(measured_limit, small * line.trial.largest * norm(direction))
+    if slope.size + slope.tolerance > measured_limit or claimed > claimed_limit:
+        return None
+    bound = (max(claimed, slope.size) + slope.tolerance) / typical(direction)
+    return Verdict(line.name, "right", "flat", f"Its gradient and the true one are both zero, to within {bound:.0e}.")
 
 
 def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], best: Slope) -> Verdict | Kink | Probed:
@@ -120,11 +119,11 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
     if not mismatch > MARGIN * error + 4 * line.trial.eps * size:
         closeness = max(mismatch, error / 2)
         is_close = closeness <= min(_WHOLE * size, _ENTRY * typical(claimed))
-        hidden = MARGIN * error / typical(directions[0].abs())
+        hidden = MARGIN * error / typical(directions[0])
         return _agreed(line, "close", closeness / size, hidden) if is_close else unclear
 
     # Far out on a saturating curve, a gradient such as a − y keeps only the rounding of the numbers near 1 in it.
-    rounding_of_one = 100 * line.trial.eps * norm(directions[0])
+    rounding_of_one = min(100 * line.trial.eps, _FLOAT32_CONSTANTS) * norm(directions[0])
     if size > 10 * line.output_size and mismatch < rounding_of_one:
         return Verdict(line.name, "right", "flat", "It is saturated, and agrees to the rounding of numbers near 1.")
 
@@ -161,6 +160,8 @@ def _unclear(line: Line, direction: Tensor, rungs: Sequence[Slope]) -> Verdict:
     claimed = line.given * direction
     slope = min(rungs, key=lambda slope: max(slope.error, slope.mismatch))
     size, doubt = max(norm(claimed), slope.size), 3 * max(slope.error, slope.mismatch)
+    if doubt < _NEGLIGIBLE * norm(direction):
+        return Verdict(line.name, "right", "flat", f"It is nearly zero, and agrees to within {_NEGLIGIBLE:g}.")
     if slope.error == math.inf:
         diagnosis = "Every step from this point fails, or gives a value that is not finite."
     elif not doubt < size:

@@ -1,6 +1,7 @@
 """From a subject to a verdict on each of its tensors."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -69,14 +70,9 @@ def as_given(subject: Subject, exact: Trial, dtypes: str, generator: torch.Gener
     except Exception:  # the dtypes are a mixture that the forward pass cannot take
         return []
     slack = max(0.01, *(rounding(tensor.dtype) for tensor in (*subject.values.values(), *outputs.values())))
-
-    def distance(given: Tensor, expected: Tensor, least: float = 0) -> float:
-        errors = torch.where(given == expected, 0, wide(given) - expected)
-        return norm(errors) / (max(norm(finite(expected)), least * expected.numel() ** 0.5) or 1)
-
     # Dropout may draw other masks in another dtype.
-    if not all(
-        name in outputs and distance(outputs[name], wide(each)) <= slack for name, each in exact.outputs.items()
+    if outputs.keys() != exact.outputs.keys() or any(
+        _gap(outputs[name], exact.outputs[name]) > slack for name in outputs
     ):
         return []
     try:
@@ -84,21 +80,31 @@ def as_given(subject: Subject, exact: Trial, dtypes: str, generator: torch.Gener
     except Exception as error:
         verdicts = crashed(error, subject)
     else:
-        verdicts = []
-        for name, given in trial.gradients.items():
-            expected = exact.gradients[name]
-            if not (gap := distance(given, expected, max(0.01, 30 * trial.eps) * exact.largest)) <= slack:
-                verdict = _verdict(name, trial, ByDifferences(generator))
-                # Half precision is too rough for differences, and by flipping a ReLU can move a gradient far.
-                if verdict.status == "inconclusive":
-                    known = Known(given, expected, slack * (expected.abs() + typical(expected)))
-                    if (explained := diagnose(name, known, _surroundings(trial))).kind in OVERALL_KINDS:
-                        verdict = explained
-                    elif gap < 10 * slack:
-                        continue
-                verdicts.append(verdict)
+        verdicts = list(_departures(trial, exact, slack, ByDifferences(generator)))
     lead = f"It is right in float64, but differs in {dtypes}."
-    return [replace(each, diagnosis=f"{lead} {each.diagnosis}") for each in verdicts if each.status != "right"]
+    return [replace(each, diagnosis=f"{lead} {each.diagnosis}") for each in verdicts]
+
+
+def _departures(trial: Trial, exact: Trial, slack: float, judge: Judge) -> Iterator[Verdict]:
+    least = max(0.01 * exact.largest, 30 * trial.eps * exact.largest, 1e-4)  # smaller gradients may be all rounding
+    for name, given in trial.gradients.items():
+        expected = exact.gradients[name]
+        if (gap := _gap(given, expected, least)) <= slack:
+            continue
+        verdict = _verdict(name, trial, judge)
+        # Half precision is too rough for differences, and by flipping a ReLU it can move a right gradient far.
+        if verdict.status == "inconclusive":
+            known = Known(given, expected, slack * (expected.abs() + typical(expected)))
+            if (explained := diagnose(name, known, _surroundings(trial))).kind in OVERALL_KINDS:
+                verdict = explained
+        if verdict.status == "wrong" or (verdict.status == "inconclusive" and gap > 0.5):
+            yield verdict
+
+
+def _gap(given: Tensor, expected: Tensor, least: float = 0) -> float:
+    """The norm of the difference over that of `expected`, whose entries count as at least this large."""
+    errors = torch.where(given == expected, 0, wide(given) - wide(expected)).nan_to_num(math.inf)
+    return norm(errors) / (max(norm(finite(wide(expected))), least * expected.numel() ** 0.5) or 1)
 
 
 def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
@@ -128,7 +134,8 @@ def _with_lesser(name: str, trial: Trial, lesser: Sequence[Trial], judge: Judge)
     noise = 1e3 * trial.eps * max(1, float(trial.gradients[name].abs().max()))
     for part in lesser if verdict.status != "wrong" else ():
         closer = _verdict(name, part, judge)
-        if closer.status == "wrong" and abs((closer.given or 0) - (closer.expected or 0)) > noise:
+        error = abs((closer.given or 0) - (closer.expected or 0))
+        if closer.status == "wrong" and error > noise + 0.01 * float(part.gradients[name].abs().max()):
             return replace(closer, diagnosis=f"This shows in its smallest outputs alone. {closer.diagnosis}")
         if closer.status == "right" and verdict.status != "right" and not trial.differs(name, part.gradients[name]):
             verdict = closer
