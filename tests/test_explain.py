@@ -1,6 +1,10 @@
 """`explain`, from Python and on the command line."""
 
 import math
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -97,3 +101,9 @@ def test_the_command_on_a_run(tmp_path, digits, capsys):
 def test_mistakes_on_the_command_line(arguments, message, capsys):
     assert main(["explain", *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_output_to_a_narrow_code_page():
+    command, environment = [sys.executable, "-m", "bp_torch", "explain"], os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, check=True)
+    assert "δ₂" in done.stdout.decode()

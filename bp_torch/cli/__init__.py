@@ -47,6 +47,8 @@ def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
     # Importing torch makes many objects that live to the end. Searching them for garbage, while importing
     # and again at exit, takes a tenth of the default run.
     gc.set_threshold(100_000)
+    # Reports have Greek letters, which the code page of a redirected output on Windows lacks.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     status = main(arguments)
     gc.freeze()
     sys.exit(status)
