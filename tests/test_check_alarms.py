@@ -11,6 +11,7 @@ from helpers import PAIRINGS, examples
 from stock_modules import STOCK
 from torch import nn
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import bp_torch as bp
 
@@ -88,6 +89,10 @@ AWKWARD = {
     "tails that are rounding": lambda: (lambda x: (1 - x.sigmoid(), x.log_softmax(-1)), normal(20, 3, scale=30)),
     "outputs of two scales": lambda: (lambda x, y: (1e12 * x.sin(), 1e-9 * y.cos()), normal(3), normal(4)),
     "confident and right": lambda: (nn.BCEWithLogitsLoss(), normal(9, mean=33), torch.ones(9)),
+    "layer norm of constant rows": lambda: (nn.LayerNorm(8), torch.randn(4, 1).repeat(1, 8)),
+    "a norm of one feature": lambda: (nn.RMSNorm(1), torch.randn(4, 1)),
+    "counts as targets": lambda: (nn.PoissonNLLLoss(full=True), torch.randn(5, 4), torch.poisson(torch.ones(5, 4))),
+    "a bag with a largest norm": lambda: (nn.EmbeddingBag(6, 3, max_norm=1), torch.randint(6, (4, 2))),
     "a constant": lambda: (lambda x: x.softmax(-1).sum(), normal(4, 5)),
     "dead": lambda: (torch.relu, normal(9, mean=-9)),
     "a minimum": lambda: (lambda x: (x - 1).square().mean(), torch.ones(5)),
@@ -112,8 +117,19 @@ def test_right_but_awkward(name):
 
 
 def test_probabilities_are_not_stepped_out_of_range(device):
+    """A GPU would not survive it, so the operation itself must never see such a value."""
+    seen = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            if operation is torch.ops.aten.binary_cross_entropy.default:
+                seen.extend(args[0].tolist())
+            return operation(*args, **(kwargs or {}))
+
     p = torch.tensor([1e-5, 0.5, 0.99999], device=device, requires_grad=True)
-    bp.assert_gradients(functional.binary_cross_entropy, p, torch.tensor([1.0, 0, 0], device=device))
+    with Watch():
+        bp.assert_gradients(functional.binary_cross_entropy, p, torch.tensor([1.0, 0, 0], device=device))
+    assert 0 <= min(seen) < max(seen) <= 1
 
 
 class Noisy:

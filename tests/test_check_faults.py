@@ -188,6 +188,34 @@ def test_a_tiny_entry_is_not_blamed_for_its_rounding():
     assert finding.index == (2,)
 
 
+def in_float32(change):
+    return lambda grad: change(grad) if grad.dtype == torch.float32 else grad
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (torch.zeros_like, "zero"),
+        (torch.neg, "sign"),
+        (entry_times((99, 99), 1.5), "entry"),
+        (entry_times(99, 0), "row"),
+    ],
+)
+def test_a_branch_for_float32_alone_with_a_small_gradient(change, kind):
+    report = bp.check_gradients(lambda x: altered(x, in_float32(change)).exp().mean(), 0.3 * torch.randn(100, 100))
+    assert summary(report) == [("x", kind)]
+
+
+def test_a_branch_for_float32_alone_that_ignores_the_upstream_gradient():
+    report = bp.check_gradients(lambda x: altered(x.sin().sum(), in_float32(torch.ones_like)), torch.randn(4, 4))
+    assert summary(report) == [("x", "upstream")]
+
+
+def test_a_crash_is_not_avoided_by_checking_less():
+    report = bp.check_gradients(lambda x, w: x @ altered(w, torch.t).T, torch.randn(8, 5), torch.randn(3, 5))
+    assert summary(report) == [("w", "transposed")]
+
+
 def test_a_branch_for_half_precision_alone():
     def f(x):
         return altered(x, lambda grad: grad * (1.2 if grad.dtype == torch.bfloat16 else 1)).sin()

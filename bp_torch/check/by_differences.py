@@ -102,7 +102,7 @@ def _flat(line: Line, direction: Tensor, slope: Slope) -> Verdict | None:
     measured_limit = small * min(max(line.output_size, slope.curvature), norm(direction))
     # The backward pass rounds in proportion to its largest gradient.
     claimed_limit = max(measured_limit, small * line.trial.largest * norm(direction))
-    if slope.size + slope.tolerance > measured_limit or claimed > claimed_limit:
+    if slope.size + slope.tolerance > max(measured_limit, _NEGLIGIBLE * norm(direction)) or claimed > claimed_limit:
         return None
     bound = (max(claimed, slope.size) + slope.tolerance) / typical(direction)
     return Verdict(line.name, "right", "flat", f"Its gradient and the true one are both zero, to within {bound:.0e}.")

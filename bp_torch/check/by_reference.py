@@ -54,7 +54,9 @@ class ByReference:
         return norm(errors - self._output_errors(trial.at(nudged))) > norm(errors) / 2
 
     def _output_errors(self, trial: Trial) -> Tensor:
-        return torch.cat([errors.flatten() for errors in self._compare(trial, self._dtype).output_errors.values()])
+        return torch.cat(
+            [errors.flatten().cpu() for errors in self._compare(trial, self._dtype).output_errors.values()]
+        )
 
 
 class Comparison:
@@ -132,9 +134,11 @@ def _run(reference: Subject, trial: Trial) -> tuple[Tensors, Tensors]:
     outputs = _paired("outputs", trial.outputs, call.outputs)
     gradients = call.backward({outputs[name]: values for name, values in trial.upstream.items()})
     return (
-        {name: wide(call.outputs[other]) for name, other in outputs.items()},
+        {name: wide(call.outputs[other]).to(wide(trial.outputs[name])) for name, other in outputs.items()},
         {
-            name: torch.zeros_like(trial.gradients[name]) if (gradient := gradients[other]) is None else wide(gradient)
+            name: torch.zeros_like(trial.gradients[name])
+            if (gradient := gradients[other]) is None
+            else wide(gradient).to(trial.gradients[name])
             for name, other in tensors.items()
         },
     )

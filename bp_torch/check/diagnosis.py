@@ -71,7 +71,7 @@ def _corrections(name: str, evidence: Evidence, surroundings: Surroundings) -> I
         yield "factor", _by_factor(factor), given / factor
     for other, gradient in surroundings.gradients.items():
         if other != name and gradient.shape == shape:
-            yield "swapped", f"Its gradient was returned for {other}: they are in the wrong order.", gradient
+            yield "swapped", f"Its gradient was returned for {other}: they are in the wrong order.", gradient.to(given)
     if given.ndim < 2:
         yield (
             "flipped",

@@ -138,6 +138,8 @@ class Line:
         try:
             outputs = self.trial.subject.call({self.name: torch.add(self.start, direction, alpha=step)}).outputs
             changes = {name: (wide(outputs[name]) - self._outputs[name]).mul_(u) for name, u in self._upstream.items()}
+        except torch.OutOfMemoryError:
+            raise
         except OUT_OF_DOMAIN:
             # The step left the function's domain, or changed the shape of an output.
             return self.start.new_full((1,), math.nan)
@@ -151,12 +153,7 @@ def direction_sizes(start: Tensor) -> Iterator[Tensor]:
     """How far each entry moves in a step of 1: all alike and, where they span decades, each by its own size."""
     magnitudes = finite(start).abs()
     scale = typical(magnitudes) or 1.0
-    alike = magnitudes.new_full((), scale)
-    # On a GPU, a probability that leaves [0, 1] trips an assertion that the process cannot recover from.
-    if not start.is_cpu and bool(((start >= 0) & (start <= 1)).all()):
-        room = torch.minimum(magnitudes, 1 - magnitudes)
-        alike = torch.where(room > 0, room, alike)
-    yield alike
+    yield magnitudes.new_full((), scale)
     present = magnitudes[magnitudes > 0]
     if (present < 1e-3 * scale).sum() > len(present) / 8:
         yield torch.where(magnitudes > 0, magnitudes, present.min())

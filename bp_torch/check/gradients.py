@@ -4,19 +4,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import product
 from typing import Any
 
 import torch
 from torch.autograd.function import BackwardCFunction
-from torch.autograd.graph import get_gradient_edge
 
 from bp_torch.check import copies
+from bp_torch.check.own_dtype import faults_in_own_dtype
 from bp_torch.check.report import Report, Verdict, gravest
 from bp_torch.check.sandbox import Problem, Sandbox, random_state
-from bp_torch.check.subject import Call
-from bp_torch.check.trial import Trial, crashed, draw_upstream
-from bp_torch.check.verdicts import as_given, first_order, second_order
+from bp_torch.check.trial import Trial, crashed, draw_upstream, is_unsupported
+from bp_torch.check.verdicts import first_order, second_order
 from bp_torch.errors import InputError, whole_number
 
 
@@ -61,7 +59,7 @@ def check_gradients(
                 verdicts = judged(Trial(subject, trial.upstream))
         if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
             original = Sandbox(problem, None, len(subject.volunteered))
-            faults = as_given(original, trial, subject.narrow_dtypes, generator)
+            faults = faults_in_own_dtype(original, trial, subject.narrow_dtypes, generator)
             verdicts = [each for each in verdicts if each.name not in {fault.name for fault in faults}] + faults
             subject.calls += original.calls
         return _report(subject, trial, verdicts)
@@ -81,19 +79,23 @@ def _first_trial(
 ) -> tuple[Sandbox, Trial | Exception]:
     """Of the most telling copy that runs. If only its forward pass does, the error of its backward pass."""
     errors, crash = [], None
-    for attempt in product(dict.fromkeys([dtype, None]), (sys.maxsize, 1, 0)):
-        try:
-            subject = Sandbox(problem, *attempt)
-            upstream = draw_upstream(subject.call({}), generator)
-        except Exception as error:
-            errors.append(error)
-            continue
-        try:
-            with subject.precision():
-                trial = Trial(subject, upstream)
-        except Exception as error:
-            crash = subject, error
-        else:
+    for wanted in dict.fromkeys([dtype, None]):
+        # PyTorch may have no derivative for an argument that nobody asked about.
+        for volunteers in (sys.maxsize, 1, 0):
+            try:
+                subject = Sandbox(problem, wanted, volunteers)
+                upstream = draw_upstream(subject.call({}), generator)
+            except Exception as error:
+                errors.append(error)
+                continue
+            try:
+                with subject.precision():
+                    trial = Trial(subject, upstream)
+            except Exception as error:
+                crash = subject, error
+                if is_unsupported(error):
+                    continue
+                break
             subject.settle(trial.call)
             return subject, trial
     if crash is not None:
@@ -105,7 +107,7 @@ def _first_trial(
 
 
 def _report(subject: Sandbox, trial: Trial, verdicts: list[Verdict]) -> Report:
-    notes, nodes = [], _graph(trial.call)
+    notes, nodes = [], trial.call.graph()
     if subject.narrow_dtypes:
         notes.append("Checked on a float64 copy." if subject.dtype else f"Checked in {subject.narrow_dtypes}.")
     if subject.dtype and "16" in subject.narrow_dtypes:
@@ -136,17 +138,6 @@ def _report(subject: Sandbox, trial: Trial, verdicts: list[Verdict]) -> Report:
                 "PyTorch's few operations whose gradient assumes a constraint, such as ctc_loss or cholesky."
             )
     return Report(verdicts, notes, subject.calls)
-
-
-def _graph(call: Call) -> set[Any]:
-    """Autograd's nodes behind the outputs, short of the tensors that are checked."""
-    nodes, waiting = set(), [output.grad_fn for output in call.outputs.values()]
-    ends = {get_gradient_edge(leaf).node for leaf in call.leaves.values()}
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in nodes and node not in ends:
-            nodes.add(node)
-            waiting.extend(earlier for earlier, _ in node.next_functions)
-    return nodes
 
 
 def _callable(name: str, f: Any) -> Callable[..., Any]:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,9 +18,7 @@ from bp_torch.errors import InputError
 
 Reset = Callable[[], object]
 
-# With these on, a stock module's gradient is not meant to be its slope.
-_EMBEDDING_SETTINGS = {"padding_idx": None, "max_norm": None, "scale_grad_by_freq": False}
-_LABEL_NAMES = ("y", "target", "targets", "label", "labels", "mask")
+_LABEL_NAMES = ("target", "targets", "label", "labels", "mask")
 
 
 class Problem(NamedTuple):
@@ -83,6 +81,7 @@ class Sandbox:
         self.values = {name: real(self._originals[name]) for name in self._leaves}
         self._volatile = set(self._tensors)  # until `settle` knows which of them a call changes
         self._moved: set[str] = set()
+        self._takes_probabilities = False
         self._resets = [*random_state(holders), *_attribute_state(holders)]
         self._output_names: list[str] = []
         self.skipped_outputs: list[str] = []
@@ -103,12 +102,17 @@ class Sandbox:
             memo = {id(tensor): passed.get(name, tensor) for name, tensor in self._tensors.items()}
             inputs = [copies.duplicate(value, memo) for value in inputs]
             keywords = {name: copies.duplicate(value, memo) for name, value in keywords.items()}
-        with self.precision(), _NoFloat32() if self.forbid_float32 and self.dtype == torch.float64 else nullcontext():
+        with self.precision(), ExitStack() as modes:
+            if self.forbid_float32 and self.dtype == torch.float64:
+                modes.enter_context(_NoFloat32())
+            if self._takes_probabilities:
+                modes.enter_context(_OnlyProbabilities())
             result = self._f(*inputs, **keywords)
         return Call(self._outputs(result), self._leaves, self._tensors | passed)
 
     def settle(self, call: Call) -> None:
         """From now on, restore only the tensors that this call changed, forward or backward."""
+        self._takes_probabilities = any(node.name() == "BinaryCrossEntropyBackward0" for node in call.graph())
         self._volatile = {
             name
             for name, tensor in call.inputs.items()
@@ -145,6 +149,15 @@ class _NoFloat32(TorchFunctionMode):
         return func(*map(widened, args), **{name: widened(value) for name, value in (kwargs or {}).items()})
 
 
+class _OnlyProbabilities(TorchFunctionMode):
+    """On a GPU, a step out of [0, 1] would trip an assertion that the process cannot recover from."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.binary_cross_entropy and not all(((p >= 0) & (p <= 1)).all() for p in args[:2]):
+            raise ValueError("not a probability")
+        return func(*args, **(kwargs or {}))
+
+
 def random_state(holders: Any) -> list[Reset]:
     """Calls that put every source of randomness back as it is now."""
     resets: list[Reset] = [
@@ -152,7 +165,8 @@ def random_state(holders: Any) -> list[Reset]:
         partial(np.random.set_state, np.random.get_state()),
         partial(random.setstate, random.getstate()),
     ]
-    for device in {tensor.device for _, tensor in copies.held(holders) if not tensor.is_cpu}:
+    devices = {tensor.device for _, tensor in copies.held(holders) if not tensor.is_cpu}
+    for device in devices | ({torch.device("cuda")} if torch.cuda.is_initialized() else set()):
         backend = torch.get_device_module(device)
         resets.append(partial(backend.set_rng_state, backend.get_rng_state(device), device))
     for _, generator in copies.held(holders, (torch.Generator, np.random.RandomState)):
@@ -186,9 +200,12 @@ def _copied(problem: Problem) -> tuple[Any, list[Any], dict[str, Any]]:
     for _, tensor in copies.held(problem.f):
         if not tensor.is_leaf and id(tensor) not in arguments:  # left from an earlier call, as under `weight_norm`
             memo[id(tensor)].requires_grad_(False)
+    # With these settings, a stock module's gradient is not meant to be its slope.
     for _, part in copies.held([f, inputs, keywords], object):
-        if isinstance(part, nn.Embedding):
-            vars(part).update(_EMBEDDING_SETTINGS)
+        if isinstance(part, (nn.Embedding, nn.EmbeddingBag)):
+            part.max_norm, part.scale_grad_by_freq = None, False
+            if isinstance(part, nn.Embedding):  # a bag leaves its padding out of the output too
+                part.padding_idx = None
         elif type(part).__name__ in ("SpectralNorm", "_SpectralNorm"):
             part.n_power_iterations = 0  # its gradient takes the iteration as converged
     return f, inputs, keywords
@@ -215,7 +232,7 @@ def _is_labels(name: str, tensor: Tensor) -> bool:
     """Or a mask. All ones or all zeros are more likely to be a norm's starting weights."""
     values = real(tensor)
     is_binary = bool(((values == 0) | (values == 1) | values.isinf()).all())
-    return is_binary and (name in _LABEL_NAMES or len(values.unique()) > 1)
+    return name in _LABEL_NAMES or (is_binary and len(values.unique()) > 1)
 
 
 def _is_float(tensor: Tensor) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
 
 from bp_torch.check.numbers import real
 
@@ -38,6 +39,16 @@ class Call(NamedTuple):
         leaves = list(self.leaves.values())
         gradients = torch.autograd.grad(source, leaves, retain_graph=True, create_graph=create_graph, allow_unused=True)
         return dict(zip(self.leaves, gradients, strict=True))
+
+    def graph(self) -> set[Any]:
+        """Autograd's nodes behind the outputs, short of the leaves."""
+        nodes, waiting = set(), [output.grad_fn for output in self.outputs.values()]
+        ends = {get_gradient_edge(leaf).node for leaf in self.leaves.values()}
+        while waiting:
+            if (node := waiting.pop()) is not None and node not in nodes and node not in ends:
+                nodes.add(node)
+                waiting.extend(earlier for earlier, _ in node.next_functions)
+        return nodes
 
 
 class Subject(Protocol):

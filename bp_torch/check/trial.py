@@ -11,7 +11,9 @@ from bp_torch.check.report import Verdict
 from bp_torch.check.subject import Call, Subject, Tensors
 
 OTHER_UPSTREAM = -2  # multiplying by it rounds nothing
-_WRONG_SHAPE = re.compile(r"invalid gradient at index \d+ - got \[(.*?)\] but expected shape compatible with \[(.*?)\]")
+_WRONG_SHAPE = re.compile(
+    r"(\S+) returned an invalid gradient at index (\d+) - got \[(.*?)\] but expected .*? \[(.*?)\]"
+)
 
 
 class Trial:
@@ -129,17 +131,27 @@ def lesser_parts(upstream: Tensors, outputs: Tensors) -> Iterator[Tensors]:
 
 def crashed(error: Exception, subject: Subject) -> list[Verdict]:
     """The verdicts on a backward pass that raised an error."""
+    if isinstance(error, torch.OutOfMemoryError):
+        raise error
     if match := _WRONG_SHAPE.search(str(error)):
-        got, wanted = (tuple(map(int, re.findall(r"\d+", shape))) for shape in match.groups())
+        got, wanted = (tuple(map(int, re.findall(r"\d+", shape))) for shape in match.groups()[2:])
         kind, what = ("transposed", "is transposed: it has") if sorted(got) == sorted(wanted) else ("shape", "has")
-        diagnosis = f"Its gradient {what} shape {got}; expected {wanted}."
+        diagnosis = (
+            f"The gradient that {match[1]} gives for its tensor {match[2]} {what} shape {got}; expected {wanted}."
+        )
         names = [name for name, values in subject.values.items() if values.shape == wanted]
         return [Verdict(" or ".join(names) or "backward", "wrong", kind, diagnosis)]
-    if re.search("derivative for .* is not implemented|not supported for CuDNN|only be called in training", str(error)):
+    if is_unsupported(error):
         return [Verdict("backward", "inconclusive", "error", f"PyTorch cannot run it. {describe(error)}")]
     if "use_reentrant" in str(error):
         return [Verdict("backward", "inconclusive", "error", "To check a checkpoint, give it use_reentrant=False.")]
     return [Verdict("backward", "wrong", "error", f"It fails. {describe(error)}")]
+
+
+def is_unsupported(error: Exception) -> bool:
+    return bool(
+        re.search("derivative for .* is not implemented|not supported for CuDNN|only be called in training", str(error))
+    )
 
 
 def describe(error: BaseException) -> str:

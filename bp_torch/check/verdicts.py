@@ -1,7 +1,6 @@
 """From a subject to a verdict on each of its tensors."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +9,7 @@ from torch import Tensor
 
 from bp_torch.check.by_differences import ByDifferences
 from bp_torch.check.by_reference import ByReference, References
-from bp_torch.check.diagnosis import OVERALL_KINDS, Surroundings, at_worst, diagnose, not_finite
-from bp_torch.check.evidence import Known
-from bp_torch.check.numbers import finite, norm, rounding, typical, wide
+from bp_torch.check.diagnosis import Surroundings, at_worst, diagnose, not_finite
 from bp_torch.check.report import Verdict
 from bp_torch.check.subject import Backward, Subject, Tensors
 from bp_torch.check.trial import OTHER_UPSTREAM, Trial, crashed, draw_upstream, lesser_parts
@@ -37,7 +34,7 @@ def first_order(trial: Trial, references: References | None, generator: torch.Ge
     verdicts = []
     for name in trial.values:
         if name in disproportionate and name not in blamed:
-            verdicts.append(_upstream_misused(name, trial, disproportionate[name], judge))
+            verdicts.append(upstream_misused(name, trial, disproportionate[name], judge))
         elif name not in blamed:
             verdicts.append(_with_lesser(name, trial, lesser, judge))
     return faults + verdicts
@@ -63,50 +60,6 @@ def _backward_of(references: References, upstream: Tensors, dtype: torch.dtype) 
     return Backward(subject, upstream, list(subject.values))
 
 
-def as_given(subject: Subject, exact: Trial, dtypes: str, generator: torch.Generator) -> list[Verdict]:
-    """What is right in float64 may overflow in the user's dtypes, or take another branch. These are the faults."""
-    try:
-        outputs = subject.call({}).outputs
-    except Exception:  # the dtypes are a mixture that the forward pass cannot take
-        return []
-    slack = max(0.01, *(rounding(tensor.dtype) for tensor in (*subject.values.values(), *outputs.values())))
-    # Dropout may draw other masks in another dtype.
-    if outputs.keys() != exact.outputs.keys() or any(
-        _gap(outputs[name], exact.outputs[name]) > slack for name in outputs
-    ):
-        return []
-    try:
-        trial = Trial(subject, exact.upstream)
-    except Exception as error:
-        verdicts = crashed(error, subject)
-    else:
-        verdicts = list(_departures(trial, exact, slack, ByDifferences(generator)))
-    lead = f"It is right in float64, but differs in {dtypes}."
-    return [replace(each, diagnosis=f"{lead} {each.diagnosis}") for each in verdicts]
-
-
-def _departures(trial: Trial, exact: Trial, slack: float, judge: Judge) -> Iterator[Verdict]:
-    least = max(0.01 * exact.largest, 30 * trial.eps * exact.largest, 1e-4)  # smaller gradients may be all rounding
-    for name, given in trial.gradients.items():
-        expected = exact.gradients[name]
-        if (gap := _gap(given, expected, least)) <= slack:
-            continue
-        verdict = _verdict(name, trial, judge)
-        # Half precision is too rough for differences, and by flipping a ReLU it can move a right gradient far.
-        if verdict.status == "inconclusive":
-            known = Known(given, expected, slack * (expected.abs() + typical(expected)))
-            if (explained := diagnose(name, known, _surroundings(trial))).kind in OVERALL_KINDS:
-                verdict = explained
-        if verdict.status == "wrong" or (verdict.status == "inconclusive" and gap > 0.5):
-            yield verdict
-
-
-def _gap(given: Tensor, expected: Tensor, least: float = 0) -> float:
-    """The norm of the difference over that of `expected`, whose entries count as at least this large."""
-    errors = torch.where(given == expected, 0, wide(given) - wide(expected)).nan_to_num(math.inf)
-    return norm(errors) / (max(norm(finite(wide(expected))), least * expected.numel() ** 0.5) or 1)
-
-
 def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
     if not trial.gradients[name].isfinite().all():
         return not_finite(name, trial.gradients[name])
@@ -116,7 +69,7 @@ def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
     if name in trial.missing:
         diagnosis = "Its gradient is missing (None), but the output depends on it."
         return replace(at_worst(name, "missing", diagnosis, evidence), given=None)
-    verdict = diagnose(name, evidence, _surroundings(trial))
+    verdict = diagnose(name, evidence, surroundings(trial))
     if verdict.kind == "unknown" and 1 < len(trial.upstream) <= 8:
         for output, values in trial.upstream.items():
             without = Trial(trial.subject, trial.upstream | {output: 0 * values})
@@ -142,11 +95,11 @@ def _with_lesser(name: str, trial: Trial, lesser: Sequence[Trial], judge: Judge)
     return verdict
 
 
-def _surroundings(trial: Trial) -> Surroundings:
+def surroundings(trial: Trial) -> Surroundings:
     return Surroundings(trial.subject.batch_size, trial.inputs | trial.outputs, trial.gradients)
 
 
-def _upstream_misused(name: str, trial: Trial, scaled: Tensor, judge: Judge) -> Verdict:
+def upstream_misused(name: str, trial: Trial, scaled: Tensor, judge: Judge) -> Verdict:
     diagnosis = "The upstream gradient is ignored: the result is the same whatever comes in."
     if trial.differs(name, scaled):
         diagnosis = "The upstream gradient is partly ignored or misused: the result is not proportional to it."
