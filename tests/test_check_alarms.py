@@ -116,6 +116,11 @@ def test_right_but_awkward(name):
         bp.assert_gradients(*AWKWARD[name]())
 
 
+def test_a_cast_to_float32_that_is_too_noisy_is_skipped_with_a_note():
+    report = bp.assert_gradients(lambda x: x.float().exp().mean().double(), normal(1000, 1000, scale=0.01))
+    assert "made casts to float64" in str(report)
+
+
 def test_probabilities_are_not_stepped_out_of_range(device):
     """A GPU would not survive it, so the operation itself must never see such a value."""
     seen = []

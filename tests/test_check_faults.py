@@ -125,6 +125,12 @@ def test_other_faults(f, kind):
     assert summary(bp.check_gradients(f, normal(8))) == [("x", kind)]
 
 
+def test_nan_the_second_time():
+    factors = iter([1])
+    report = bp.check_gradients(lambda x: altered(x, lambda grad: grad * next(factors, math.nan)), normal(3))
+    assert summary(report) == [("x", "unrepeatable")]
+
+
 def test_a_kink_does_not_hide_a_fault():
     x = torch.tensor([0.0, 1, -2, 0, 3], requires_grad=True)
     (finding,) = bp.check_gradients(lambda x: altered(x, entry_times(4, 1.5)).relu(), x).findings

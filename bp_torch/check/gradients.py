@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -55,8 +55,12 @@ def check_gradients(
         if subject.dtype and any(verdict.kind == "noise" for verdict in verdicts):
             # The noise may be that of a cast to float32 inside f, as many norms and softmaxes have.
             subject.forbid_float32 = True
-            with suppress(RuntimeError, TypeError, ValueError):
-                verdicts = judged(Trial(subject, trial.upstream))
+            try:
+                retried = judged(Trial(subject, trial.upstream))
+            except (RuntimeError, TypeError, ValueError):  # it needs them
+                retried = verdicts
+            subject.forbid_float32 = not any(verdict.kind == "noise" for verdict in retried)
+            verdicts = retried if subject.forbid_float32 else verdicts
         if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
             original = Sandbox(problem, None, len(subject.volunteered))
             faults = faults_in_own_dtype(original, trial, subject.narrow_dtypes, generator)
@@ -110,6 +114,8 @@ def _report(subject: Sandbox, trial: Trial, verdicts: list[Verdict]) -> Report:
     notes, nodes = [], trial.call.graph()
     if subject.narrow_dtypes:
         notes.append("Checked on a float64 copy." if subject.dtype else f"Checked in {subject.narrow_dtypes}.")
+    if subject.forbid_float32:
+        notes.append("Casts to float32 inside f were too noisy, and were made casts to float64.")
     if subject.dtype and "16" in subject.narrow_dtypes:
         notes.append("To hold the half-precision arithmetic itself to a tolerance, give a reference.")
     if skipped := [*subject.skipped_inputs, *subject.skipped_outputs]:

@@ -63,10 +63,10 @@ class Trial:
 
     def differs(self, name: str, other: Tensor) -> bool:
         """From this tensor's gradient, by more than sums in another order would."""
-        gradient = self.gradients[name]
-        slack = max(rounding(self.values[name].dtype), rounding(torch.float32))
-        limit = slack * (gradient.abs().max() + self.largest * torch.finfo(self.values[name].dtype).eps ** 0.5 / slack)
-        return bool(((other - gradient).abs() > limit).any())
+        gradient, dtype = self.gradients[name], self.values[name].dtype
+        slack = max(rounding(dtype), rounding(torch.float32))
+        limit = slack * gradient.abs().max() + torch.finfo(dtype).eps ** 0.5 * self.largest
+        return bool((((other - gradient).abs() > limit) | (other.isnan() & gradient.isfinite())).any())
 
     def _overwritten(self) -> Iterator[Verdict]:
         upstream = {f"grad_{name}": values for name, values in self.upstream.items()}
