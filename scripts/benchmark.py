@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 # Where these are set, they hold NumPy, and so scikit-learn, to older instructions.
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU's memory
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import checkers
@@ -46,13 +45,9 @@ def starting_weights(task: peers.Task, seed: int) -> list[torch.Tensor]:
 
 
 def training(task: peers.Task, repeats: int) -> None:
-    contestants = {
-        "bp_torch": peers.ours,
-        "torch.optim.LBFGS": peers.torch_lbfgs,
-        "JAX, optax L-BFGS, compiled": peers.jax_lbfgs,
-    }
+    contestants = {"bp_torch": peers.ours, "torch.optim.LBFGS": peers.torch_lbfgs}
     if task.X.is_cpu:
-        contestants["scikit-learn lbfgs"] = peers.sklearn_lbfgs
+        contestants |= {"JAX, optax L-BFGS, compiled": peers.jax_lbfgs, "scikit-learn lbfgs": peers.sklearn_lbfgs}
     trainers: dict[tuple[str, str], peers.Trainer] = {}
     for name, settings in contestants.items():
         try:

@@ -101,8 +101,7 @@ def jax_lbfgs(task: Task) -> Settings:
     import optax
     from jax import numpy as jnp
 
-    device = jax.devices(task.X.device.type)[0]
-    data = [jax.device_put(values.T.contiguous().cpu().numpy(), device) for values in (task.X, task.one_hot)]
+    data = [jnp.asarray(values.T.contiguous().numpy()) for values in (task.X, task.one_hot)]
 
     def solve(optimizer: Any, start: Any, X: Any, Y: Any) -> Any:
         def cost(weights: Any) -> Any:
@@ -124,7 +123,7 @@ def jax_lbfgs(task: Task) -> Settings:
         return jax.lax.while_loop(unfinished, step, (start, optimizer.init(start)))[0]
 
     def train(compiled: Any, start: Sequence[Tensor]) -> Sequence[Any]:
-        return [np.array(values) for values in compiled([jnp.from_dlpack(values) for values in start], *data)]
+        return [np.array(values) for values in compiled([values.numpy() for values in start], *data)]
 
     searches = {
         "zoom": {},
