@@ -88,10 +88,10 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, nn.Module):
         registered = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
         return _attributes(dict(registered) | dict(value.named_children())) + _attributes(vars(value))
-    return _attributes(vars(value)) if has_attributes(value) else []
+    return _attributes(vars(value)) if _is_users_object(value) else []
 
 
-def has_attributes(value: Any) -> bool:
+def _is_users_object(value: Any) -> bool:
     """Whether this is an object of the user's, such as a trainer. Libraries' objects lead to too much else."""
     if isinstance(value, (type, Tensor, ModuleType)) or not hasattr(value, "__dict__"):
         return False
@@ -148,15 +148,15 @@ def _can_be_copied(value: Any) -> bool:
 
 def _duplicate_function(function: FunctionType, memo: dict[int, Any]) -> None:
     """`deepcopy` leaves functions as they are. Variables that hold no tensor stay shared with the original."""
-    code, closure = function.__code__, function.__closure__ or ()
-    names = {name for name, value in _variables(function).items() if any(held(value))} - _defaults(function).keys()
+    code, closure, variables = function.__code__, function.__closure__ or (), _variables(function)
+    names = {name for name, value in variables.items() if any(held(value))} - _defaults(function).keys()
     cells = {name: CellType() if name in names else cell for name, cell in zip(code.co_freevars, closure, strict=True)}
     namespace = function.__globals__ if names <= cells.keys() else dict(function.__globals__)
     twin = FunctionType(code, namespace, function.__name__, closure=tuple(cells.values()))
     memo[id(function)] = twin  # before its variables, which may lead back to it
     twin.__defaults__ = tuple(duplicate(value, memo) for value in function.__defaults__ or ())
     twin.__kwdefaults__ = {name: duplicate(value, memo) for name, value in (function.__kwdefaults__ or {}).items()}
-    for name, value in _variables(function).items():
+    for name, value in variables.items():
         if name in names and name in cells:
             cells[name].cell_contents = duplicate(value, memo)
         elif name in names:

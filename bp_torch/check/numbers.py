@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,7 +48,7 @@ def peak_index(tensor: Tensor) -> tuple[int, ...]:
 
 
 def index_of(position: int, shape: torch.Size) -> tuple[int, ...]:
-    return tuple(position // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape))
+    return tuple(map(int, np.unravel_index(position, shape)))
 
 
 def rounding(dtype: torch.dtype) -> float:
