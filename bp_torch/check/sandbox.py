@@ -108,11 +108,13 @@ class Sandbox:
             if self._takes_probabilities:
                 modes.enter_context(_OnlyProbabilities())
             result = self._f(*inputs, **keywords)
-        return Call(self._outputs(result), self._leaves, self._tensors | passed)
+        call = Call(self._outputs(result), self._leaves, self._tensors | passed)
+        if self.calls == 1:
+            self._takes_probabilities = any(node.name() == "BinaryCrossEntropyBackward0" for node in call.graph())
+        return call
 
     def settle(self, call: Call) -> None:
         """From now on, restore only the tensors that this call changed, forward or backward."""
-        self._takes_probabilities = any(node.name() == "BinaryCrossEntropyBackward0" for node in call.graph())
         self._volatile = {
             name
             for name, tensor in call.inputs.items()
