@@ -37,6 +37,14 @@ def weights_and_biases(params: Tensor, architecture: Architecture) -> tuple[list
     return W, b
 
 
+def block_rows(architecture: Architecture, like: Tensor) -> int:
+    """How many rows go through the network at once."""
+    values = _BLOCK_VALUES_ON_CPU if like.is_cpu else _BLOCK_VALUES_ELSEWHERE
+    # Inputs are views, but a sweep makes some six new values for each unit.
+    by_units = max(32, values // 8 // sum(architecture.sizes[1:]))
+    return min(by_units, max(1024, values // sum(architecture.sizes)))
+
+
 class Objective:
     """The cost of one architecture on one set of examples, in the dtype and on the device of `like`."""
 
@@ -53,8 +61,7 @@ class Objective:
         self.m = len(X)
         self.inputs = X.mT
         self.targets = as_targets(as_tensor("y", y).detach(), X, sizes[-1], output, kind)
-        values = _BLOCK_VALUES_ON_CPU if X.is_cpu else _BLOCK_VALUES_ELSEWHERE
-        rows = self.block_rows = max(1024, values // sum(sizes))
+        rows = block_rows(architecture, like)
         self._blocks = []
         for inputs, targets in zip(self.inputs.split(rows, -1), self.targets.split(rows, -1), strict=True):
             pieces = Pieces(inputs.mT, sizes)

@@ -21,6 +21,7 @@ _GRADIENT_DAMPING = 0.01  # times the gradient's norm: early steps are short, an
 _RANK = 64
 _MAX_RANK = 512
 _LEAST_DAMPING = 1e-12
+_LEAST_VALUES = 2**20  # activations in the sample
 _LONGEST_WAIT = 10  # steps between measurements
 
 
@@ -37,7 +38,10 @@ class Preconditioner:
 
     def __init__(self, objective: Objective, sample: Objective, trainable: Tensor) -> None:
         self._objective, self._trainable = objective, trainable
-        self._inputs, self._targets = sample.inputs, sample.targets
+        # Wide layers are measured on fewer rows, so that memory follows the data and not the units.
+        values = max(_LEAST_VALUES, objective.inputs.numel() // 8)
+        rows = max(32, values // sum(objective.architecture.sizes[1:]))
+        self._inputs, self._targets = sample.inputs[:, :rows], sample.targets[:, :rows]
         generator = torch.Generator().manual_seed(0)
         signs = 2 * torch.randint(2, self._targets.shape, generator=generator, device="cpu") - 1
         self._signs = signs.to(self._targets)

@@ -1,5 +1,7 @@
 """Putting a solver together, and taking it from one accepted step to the next."""
 
+from collections import Counter
+
 from torch import Tensor
 
 from bp_torch.objective import Objective, weights_and_biases
@@ -21,7 +23,7 @@ class Solver:
         self, objective: Objective, params: Tensor, trainable: Tensor, optimizer: str, learning_rate: float | None
     ) -> None:
         self._objective, self._trainable = objective, trainable
-        self.evaluations = 0
+        self._tally = Counter[str]()
         self._rehearsal_is_due = False
         direction: Direction
         if optimizer == "lbfgs":
@@ -34,6 +36,10 @@ class Solver:
         else:
             direction = SteepestDescent() if learning_rate is None else FixedRate(learning_rate)
         self.descent = self._descend(objective, params, direction)
+
+    @property
+    def evaluations(self) -> int:
+        return self._tally["evaluations"]
 
     def iterate(self) -> bool:
         """Take one accepted step, and say whether there was one to take."""
@@ -81,10 +87,13 @@ class Solver:
         return LBFGS(Preconditioner(self._objective, self._sample, self._trainable), like=self._trainable)
 
     def _descend(self, objective: Objective, params: Tensor, direction: Direction) -> Descent:
+        # With `self` in it, `evaluate` would make a cycle, and the solver's memory would outlive the fit.
+        tally, trainable = self._tally, self._trainable
+
         def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
-            self.evaluations += 1
+            tally["evaluations"] += 1
             cost, gradient = objective(params)
-            return cost, gradient.mul_(self._trainable)
+            return cost, gradient.mul_(trainable)
 
         return Descent(evaluate, params, direction)
 
