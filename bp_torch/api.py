@@ -42,7 +42,7 @@ def fit(
     if log_dir is None:
         return training.run(watchers)
 
-    from bp_torch.runs.run import Run  # TensorBoard is slow to import
+    from bp_torch.runs.run import Run, dataset_of  # TensorBoard is slow to import
 
-    with Run(Path(log_dir), training, image_shape) as run:
+    with Run(Path(log_dir), training, dataset_of(training, image_shape)) as run:
         return training.run([run.record, *watchers])

@@ -3,4 +3,5 @@
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "gaussian", "identity")
 OUTPUTS = ("sigmoid", "softmax", "linear")
 COSTS = ("cross_entropy", "squared_error")
+TASKS = ("classification", "regression")
 OPTIMIZERS = ("lbfgs", "cg", "gd")

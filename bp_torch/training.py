@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor, nn
 
-from bp_torch import costs
+from bp_torch import costs, memory
+from bp_torch.architecture import Architecture
 from bp_torch.choices import OPTIMIZERS
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
 from bp_torch.network import Network
@@ -15,6 +16,8 @@ from bp_torch.objective import Objective, unroll, weights_and_biases
 from bp_torch.solvers.solver import Solver
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array, require_finite
+
+_VECTORS = 36  # of the parameters' size, at L-BFGS's peak
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,20 @@ class Training:
     def _store(self, params: Tensor) -> None:
         for values, parameter in self._beside_parameters(params):
             parameter.copy_(values)
+
+
+def require_memory(architecture: Architecture, rows: int, dtype: torch.dtype, device: torch.device) -> None:
+    """For the solver's vectors and the targets, which is all that training holds beside X that can be large."""
+    values = _VECTORS * architecture.parameter_count + rows * architecture.sizes[-1]
+    free = None
+    if device.type == "cuda":
+        free = (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+    job = f"training {architecture} on {rows:,} rows"
+    memory.require(values * dtype.itemsize, job, "use fewer hidden units, columns or classes", free)
 
 
 def _checked_parameters(net: Network) -> list[Tensor]:

@@ -16,6 +16,8 @@ from helpers import accuracy, assert_same, examples, twins
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import bp_torch as bp
+from bp_torch.data.digits import IMAGE
+from bp_torch.images import ImageFormat
 from bp_torch.runs.pictures import hidden_units
 
 SAVED = Path(__file__).with_name("saved")
@@ -98,14 +100,14 @@ def test_logging_does_not_change_the_result(tmp_path):
 
 def test_pictures_are_upright_with_zero_at_mid_grey():
     image = torch.tensor([[4.0, 0, 0], [0, 0, -4]])
-    sheet = np.array(hidden_units(image.T.reshape(1, -1), (2, 3)))
+    sheet = np.array(hidden_units(image.T.reshape(1, -1), ImageFormat(2, 3, order="F")))
     zoom = sheet.shape[1] // 5
     assert sheet[::zoom, ::zoom][1:3, 1:4].tolist() == [[255, 128, 128], [128, 128, 0]]
 
 
 def test_the_digits_are_upright_in_pictures(digits):
     X, y = digits
-    sheet = np.array(hidden_units(X[y == 7].mean(0, keepdim=True), (20, 20))).astype(float)
+    sheet = np.array(hidden_units(X[y == 7].mean(0, keepdim=True), IMAGE)).astype(float)
     zoom = len(sheet) // 22
     ink = sheet[::zoom, ::zoom][1:21, 1:21] - 128
     bar, stem = (ink[row] > 50 for row in (6, 16))
@@ -148,7 +150,7 @@ def test_a_model_that_cannot_be_opened_is_named_for_what_it_is(tmp_path):
         (whole[:-5], "damaged"),
         (whole.replace(b"[2, 3, 1]", b"[2, 4, 1]"), "damaged"),
         (safetensors.torch.save({"w": torch.ones(1)}), "not a bp_torch model"),
-        (safetensors.torch.save({"w": torch.ones(1)}, {"format_version": "2"}), "format version 2.*upgrade"),
+        (safetensors.torch.save({"w": torch.ones(1)}, {"format_version": "3"}), "format version 3.*upgrade"),
     ]:
         path.write_bytes(content)
         with pytest.raises(bp.InputError, match=cause):

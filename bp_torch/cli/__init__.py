@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from bp_torch.cli import check, explain, train
+from bp_torch.cli import check, explain, predict, train
 from bp_torch.errors import InputError
 
 USER_ERROR = 2
@@ -23,7 +23,7 @@ class Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, check, explain):
+    for command in (train, predict, check, explain):
         command.add_command(commands)
     options = parser.parse_args(arguments)
     try:
@@ -33,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BROKEN_PIPE
     except (InputError, OSError) as error:
         print(f"bp-torch: {error}", file=sys.stderr)
+        return USER_ERROR
+    except MemoryError:
+        print("bp-torch: out of memory; use fewer rows, columns or hidden units", file=sys.stderr)
         return USER_ERROR
     except ModuleNotFoundError as error:
         print(f"bp-torch: {error}; run `make setup`, then `source .venv/bin/activate`", file=sys.stderr)

@@ -40,7 +40,7 @@ def check(options: argparse.Namespace) -> int:
         from bp_torch.data.digits import load_digits
 
         X, y = load_digits(torch.float64)
-        net = new_network(options, X.shape[1], 10, torch.float64)
+        net = new_network(options, X.shape[1], 10, torch.float64, options.output)
         table, report = check_network(net, X, y, options.lam, options.cost)
         print(f"{table}\n")
     print(report)

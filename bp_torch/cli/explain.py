@@ -1,13 +1,17 @@
 """`bp-torch explain`."""
 
 import argparse
+import csv
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
 from bp_torch.cli.options import Command
 from bp_torch.errors import InputError, whole_number
+
+if TYPE_CHECKING:
+    from bp_torch.runs.model import Model
 
 # Small and round enough to work on paper.
 _THETAS = [[[0.1, 0.2, -0.3], [-0.2, 0.4, 0.1]], [[0.3, -0.5, 0.2], [-0.1, 0.6, 0.4]]]
@@ -19,14 +23,11 @@ def add_command(commands: Any) -> None:
     option = Command(commands, "explain", purpose, explain).option
     option("folder", "a saved run (default: a 2-2-2 network to work by hand)", nargs="?", type=Path, metavar="RUN")
     option("--example", "which of the 5000 digits, from 0, for a run on them (default: 0)", type=int, metavar="N")
-    option(
-        "--x", "an input of your own: 1,0.5, or --x=-1,0.5 if it starts with a minus", type=_matrix, metavar="VALUES"
-    )
-    option("--y", "its class from 0, or a target for each output", type=_matrix, metavar="VALUES")
+    option("--x", "an input of your own: 1,0.5, or --x=-1,0.5 if it starts with a minus", metavar="VALUES")
+    option("--y", "its class from 0, or a target for each output; for a run on your data, its label", metavar="VALUES")
     option(
         "--theta",
         'one layer of your own, bias first in each row: "0.1 0.2 -0.3; -0.2 0.4 0.1". Repeat it for each layer',
-        type=_matrix,
         action="append",
         metavar="MATRIX",
     )
@@ -53,9 +54,9 @@ def explain(options: argparse.Namespace) -> int:
     from bp_torch.data.digits import load_digits
     from bp_torch.network import Network
 
-    x, y, summary = options.x, options.y, {}
+    x, y, summary, is_encoded = options.x, options.y, {}, False
     if options.folder is None:
-        thetas = [torch.tensor(theta, dtype=torch.float64) for theta in options.theta or _THETAS]
+        thetas = [torch.tensor(theta, dtype=torch.float64) for theta in [*map(_matrix, options.theta or [])] or _THETAS]
         net = Network.from_thetas(thetas, options.activation or "sigmoid", options.output or "sigmoid")
     elif options.theta or options.activation or options.output:
         raise InputError(
@@ -64,10 +65,15 @@ def explain(options: argparse.Namespace) -> int:
     else:
         from bp_torch.runs.model import load
 
-        net, summary = load(options.folder).network, _summary(options.folder)
+        model, summary = load(options.folder), _summary(options.folder)
+        net, is_encoded = model.network, model.encoding is not None
+    if not is_encoded:
+        x, y = (None if text is None else _matrix(text) for text in (x, y))
+    elif x is not None and y is not None:
+        x, y = _encoded(model, x, y)
 
     inputs, *_, outputs = net.architecture.sizes
-    if x is None and (inputs, outputs) == (400, 10):
+    if x is None and (inputs, outputs) == (400, 10) and not is_encoded:
         X, labels = load_digits(net.weights[0].dtype)
         example = whole_number("--example", options.example or 0, 0, len(X) - 1)
         x, y = X[example], labels[example] if y is None else y
@@ -77,10 +83,31 @@ def explain(options: argparse.Namespace) -> int:
     elif options.folder is None and options.theta is None:
         x, y = x or _X, y or [[1.0]]
     elif x is None or y is None:
-        raise InputError(f"this network needs an example; give --x with its {inputs} inputs, and --y")
+        wanted = (
+            "a row as the training file has it, and --y with its label"
+            if is_encoded
+            else f"its {inputs} inputs, and --y"
+        )
+        raise InputError(f"this network needs an example; give --x with {wanted}")
     kind = options.cost or summary.get("cost_function")
-    print(explanation.explain(net, x, y, options.lam, kind, summary.get("examples", 1)).text(options.full))
+    m = summary.get("train_examples", summary.get("examples", 1))  # runs of format 1 have only the second
+    print(explanation.explain(net, x, y, options.lam, kind, m).text(options.full))
     return 0
+
+
+def _encoded(model: "Model", x: str, y: str) -> tuple[Any, Any]:
+    """A raw row and its label, as the network takes them."""
+    from bp_torch.data.labels import NO_LABEL
+    from bp_torch.runs.answers import Answerer
+
+    answerer = Answerer(model)
+    ((_, inputs),) = answerer.inputs(answerer.table_of([next(csv.reader([x], skipinitialspace=True))]))
+    label = answerer.encoding.label
+    (target,) = label.read(answerer.table_of([[y]]), 0)
+    if target != target or (label.classes and target <= NO_LABEL):
+        raise InputError(f"--y is {y!r}; expected {f'one of {label.spellings[:20]}' if label.classes else 'a number'}")
+    print("The row and its label are shown as the network takes them, after the run's encoding.")
+    return inputs[0], int(target) if label.classes else (target - label.mean) / label.scale
 
 
 def _summary(run: Path) -> dict[str, Any]:
@@ -104,7 +131,5 @@ def _matrix(text: str) -> list[list[float]]:
     except ValueError:
         rows = []
     if len({len(row) for row in rows}) != 1 or not rows[0]:
-        raise argparse.ArgumentTypeError(
-            f'{text!r} was given; expected numbers in rows of one length, such as "1 2; 3 4"'
-        )
+        raise InputError(f'{text!r} was given; expected numbers in rows of one length, such as "1 2; 3 4"')
     return rows

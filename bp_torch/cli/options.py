@@ -1,53 +1,112 @@
 """The options that several commands share."""
 
 import argparse
+import codecs
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
 from bp_torch.errors import InputError
 
 if TYPE_CHECKING:
+    import torch
+
+    from bp_torch.data.readers import Request
     from bp_torch.network import Network
+
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
 
 
 class Command:
     """A command's parser. `run` takes the options and returns the exit status."""
 
     def __init__(self, commands: Any, name: str, purpose: str, run: Any) -> None:
-        self._parser = commands.add_parser(name, help=purpose, description=purpose)
+        self._parser = self._section = commands.add_parser(name, help=purpose, description=purpose)
         self._parser.set_defaults(run=run)
 
     def option(self, name: str, help: str, **settings: Any) -> None:
         if "choices" in settings:
             settings["type"] = lambda text: text.lower().replace("-", "_")
-        help += " (default: %(default)s)" if "default" in settings else ""
-        self._parser.add_argument(name, help=help, **settings)
+        help += " (default: %(default)s)" if settings.get("default") is not None else ""
+        self._section.add_argument(name, help=help, **settings)
 
-    def network_options(self) -> None:
-        """Those that `new_network` reads, and the cost."""
+    def section(self, title: str, description: str | None = None) -> None:
+        """A heading in the help, over the options that follow."""
+        self._section = self._parser.add_argument_group(title, description)
+
+    def reading_options(self) -> None:
+        """Those that `reading_of` reads."""
+        self.section("reading a file", "Each is found from the file. Give one where the file is ambiguous.")
+        option = self.option
+        option("--separator", "comma, semicolon, tab, space, or one character", type=_separator, metavar="NAME")
+        option("--decimal", "point or comma", type=_decimal, metavar="MARK")
+        option("--header", "the row that holds the names, from 1; 0 for none", type=_row, metavar="ROW")
+        option("--encoding", "for text that is not UTF-8, UTF-16 or cp1252", type=_encoding, metavar="NAME")
+        option("--sheet", "of a spreadsheet (default: the first with a table)", metavar="NAME")
+
+    def network_options(self, from_data: bool = False) -> None:
+        """Those that `new_network` reads, and the cost. With `from_data`, the output and λ have no default."""
         option = self.option
         option("--device", "auto takes an NVIDIA GPU if there is one", choices=("auto", "cpu", "cuda"), default="auto")
         option("--hidden", "units in each layer: 50,25, or 0 for none", type=_sizes, default="25", metavar="SIZES")
         option("--activation", "of the hidden units", choices=choices.ACTIVATIONS, default="sigmoid")
-        option("--output", "activation of the output units", choices=choices.OUTPUTS, default="sigmoid")
+        output, lam = "activation of the output units", "strength of the penalty on weights"
+        if from_data:
+            output += " (default: sigmoid for the digits or two classes, softmax for more, linear for regression)"
+            lam += " (default: 1 for the digits, else chosen from the training rows)"
+        option("--output", output, choices=choices.OUTPUTS, default=None if from_data else "sigmoid")
         option("--cost", "(default: cross_entropy; squared_error for a linear output)", choices=choices.COSTS)
-        option("--lambda", "strength of the penalty on weights", type=float, default=1.0, dest="lam", metavar="NUMBER")
-        option("--seed", "of the starting weights", type=int, default=0, metavar="N")
+        option("--lambda", lam, type=float, default=None if from_data else 1.0, dest="lam", metavar="NUMBER")
+        option("--seed", "of the starting weights" + " and the split" * from_data, type=int, default=0, metavar="N")
 
 
-def new_network(options: argparse.Namespace, inputs: int, outputs: int, dtype: Any) -> "Network":
+def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
+    from bp_torch.data.readers import Request
+
+    names = ("separator", "decimal", "header", "encoding", "sheet", "label")
+    return Request(**{name: getattr(options, name) for name in names}, precise=precise)
+
+
+def device_of(options: argparse.Namespace) -> "torch.device":
     import torch
 
-    from bp_torch.network import Network
-
-    device = options.device
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    elif device == "cuda" and not torch.cuda.is_available():
+    if options.device == "cuda" and not torch.cuda.is_available():
         cause = "PyTorch finds no NVIDIA GPU" if torch.version.cuda else "this PyTorch is built without CUDA"
         raise InputError(f"--device cuda needs a GPU, but {cause}; use --device cpu")
+    return torch.device("cuda" if options.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def new_network(options: argparse.Namespace, inputs: int, outputs: int, dtype: Any, output: str) -> "Network":
+    from bp_torch.network import Network
+
     sizes = [inputs, *options.hidden, outputs]
-    return Network(sizes, options.activation, options.output, seed=options.seed, dtype=dtype, device=device)
+    return Network(sizes, options.activation, output, seed=options.seed, dtype=dtype, device=device_of(options))
+
+
+def _separator(text: str) -> str:
+    separator = _SEPARATORS.get(text.lower(), text)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} was given; expected comma, semicolon, tab, space or one character")
+    return separator
+
+
+def _decimal(text: str) -> str:
+    if (mark := {"point": ".", "comma": ","}.get(text.lower(), text)) not in (".", ","):
+        raise argparse.ArgumentTypeError(f"{text!r} was given; expected point or comma")
+    return mark
+
+
+def _row(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} was given; expected a row's number from 1, or 0 for no header")
+    return int(text)
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding; expected one such as cp1251 or gbk") from None
+    return codecs.lookup(text).name
 
 
 def _sizes(text: str) -> list[int]:

@@ -1,1 +1,1 @@
-"""Data sets."""
+"""From files to tensors: the digits, and users' own tables and images."""

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bp_torch.data.dataset import Dataset, Examples
+from bp_torch.data.split import held_out
 from bp_torch.errors import require_choice
+from bp_torch.images import ImageFormat
 from bp_torch.tensors import require_float_dtype
 
-IMAGE_SHAPE = (20, 20)
+IMAGE = ImageFormat(20, 20, order="F", white=1.0, on_black=True)
 
 
 def load_digits(dtype: torch.dtype = torch.float32, labels: str = "digit") -> tuple[Tensor, Tensor]:
@@ -27,6 +30,16 @@ def load_digits(dtype: torch.dtype = torch.float32, labels: str = "digit") -> tu
     resize = _resizing_matrix()
     X = (resize @ images.mT @ resize.T).flatten(1).to(dtype)
     return X, digits if labels == "digit" else (digits - 1) % 10
+
+
+def digits_dataset(dtype: torch.dtype, validation: float, seed: int) -> Dataset:
+    """As the course has them: not scaled, and with no rows held out unless `validation` asks."""
+    X, y = load_digits(dtype)
+    is_held = torch.from_numpy(held_out(y.numpy(), validation, seed))
+    sets = {"train": Examples(X, y)}
+    if is_held.any():
+        sets = {"train": Examples(X[~is_held], y[~is_held]), "validation": Examples(X[is_held], y[is_held])}
+    return Dataset(sets, list(range(10)), len(X), IMAGE)
 
 
 def _resizing_matrix() -> Tensor:

@@ -4,34 +4,60 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
 from bp_torch.errors import InputError
+from bp_torch.images import ImageFormat
 from bp_torch.network import Network
-from bp_torch.tensors import Array
+from bp_torch.runs.scores import probabilities
+
+if TYPE_CHECKING:
+    from bp_torch.data.encoding import Encoding
+    from bp_torch.data.labels import Class
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Model:
-    """A trained network, and the class that each of its class indices stands for."""
+    """A trained network, the class that each of its indices stands for, and the way from raw rows to its inputs."""
 
     network: Network
-    classes: list[int]  # empty where the targets were not classes
+    classes: "list[Class]"  # empty where the targets were not classes
+    encoding: "Encoding | None" = None  # None where it was trained on tensors, and takes them as they are
+    image: ImageFormat | None = None
 
-    def predict(self, rows: Array) -> Tensor:
-        """The class of each row or, for a model without classes, its outputs."""
+    def predict(self, rows: Any) -> Any:
+        """The class of each row or, for a model without classes, its outputs.
+
+        A model trained on a file takes raw rows, as an array or a DataFrame, and gives an array. One trained on
+        tensors takes what its network takes, and gives a tensor.
+        """
+        if self.encoding is not None:
+            classes, values = self._answers(rows)
+            return np.array(self.classes)[classes] if self.classes else values[:, 0]
         if self.classes:
             indices = self.network.predict(rows)
             return indices.new_tensor(self.classes)[indices]
         with torch.no_grad():
             return self.network(rows)
+
+    def predict_proba(self, rows: Any) -> Any:
+        """For each row, the probability of each of `classes`."""
+        if not self.classes:
+            raise InputError("this model has no classes, and so no probabilities; `predict` gives its values")
+        return probabilities(self.network, rows) if self.encoding is None else self._answers(rows)[1]
+
+    def _answers(self, rows: Any) -> tuple[Any, Any]:
+        from bp_torch.runs.answers import Answerer
+
+        return Answerer(self).all_answers(rows)
 
     def to_bytes(self) -> bytes:
         metadata = {
@@ -40,6 +66,8 @@ class Model:
             "architecture": json.dumps(asdict(self.network.architecture)),
             "classes": json.dumps(self.classes),
         }
+        metadata |= {} if self.encoding is None else {"encoding": self.encoding.to_json()}
+        metadata |= {} if self.image is None else {"image": json.dumps(asdict(self.image))}
         return safetensors.torch.save(self.network.state_dict(), metadata)
 
 
@@ -57,7 +85,22 @@ def load(run: str | os.PathLike[str]) -> Model:
                 # Copies, so that the network does not depend on the file staying as it is.
                 weights = {name: file.get_tensor(name).clone() for name in network.state_dict()}
                 network.load_state_dict(weights, assign=True)
-                return Model(network, json.loads(metadata["classes"]))
+                return _model(network, metadata)
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged, or is not a bp_torch model ({error!r})") from error
+        raise InputError(f"{path} is damaged or cut short, or is not a bp_torch model ({error!r})") from error
     raise InputError(f"{path} has format version {version}; expected at most {FORMAT_VERSION}, so upgrade bp_torch")
+
+
+def _model(network: Network, metadata: dict[str, str]) -> Model:
+    inputs, *_, outputs = network.architecture.sizes
+    classes, encoding = json.loads(metadata["classes"]), None
+    image = ImageFormat(**json.loads(metadata["image"])) if "image" in metadata else None
+    if "encoding" in metadata:
+        from bp_torch.data.encoding import Encoding
+
+        encoding = Encoding.from_json(metadata["encoding"])
+        if (encoding.features, encoding.label.classes) != (inputs, classes):
+            raise ValueError("its encoding does not fit its network")
+    if len(classes) not in (0, max(2, outputs)) or (image and image.size != inputs):
+        raise ValueError("its classes or its image do not fit its network")
+    return Model(network, classes, encoding, image)

@@ -1,0 +1,157 @@
+"""What one cell's text means: nothing, a number or a name."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+_SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#NV", "#WERT!"]
+MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *_SPREADSHEET_ERRORS])
+# Among words, these can be names in their own right.
+MISSING_NUMBER = MISSING | {"-", "--", "–", "—", ".", "..", "na", "n.a.", "none", "None", "missing", "unknown"}
+_MISSING_NUMBER_IN_ANY_CASE = {text.casefold() for text in MISSING_NUMBER}
+TRUTH = {"false": False, "true": True}
+
+_AMOUNT = re.compile(
+    r"(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<late_sign>-?)"
+    r"(?P<digits>[0-9.,]*[0-9]\.?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    r" ?(?P<unit>[%$€£¥₹]|°[CF]?|[^\W\d_]{1,6}(?:/[^\W\d_]{1,3})?[23]?)?"
+)
+_DIGITS = {
+    ".": re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|(?:,\d{3})+)(?:\.\d*)?"),
+    ",": re.compile(r"\d*,?\d*|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
+}
+_THOUSANDS_GAP = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})?(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ,].*)?",
+    re.IGNORECASE,
+)
+_ID = re.compile(r"(?i:(?:.*[ _.-])?(?:uu)?id|id[ _.-].*|index|unnamed: 0|row[ _.]?(?:id|number|names?))|.*[a-z]I[dD]")
+_LONGEST_NUMBER = 400  # characters
+
+
+class Amount(NamedTuple):
+    """A number's value with a decimal point and with a decimal comma. None where it cannot be read so."""
+
+    with_point: float | None
+    with_comma: float | None
+    unit: str = ""
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.with_point is not None and self.with_comma is not None and self.with_point != self.with_comma
+
+    def value(self, decimal: str | None) -> float:
+        first, second = (self.with_comma, self.with_point) if decimal == "," else (self.with_point, self.with_comma)
+        return first if first is not None else second or 0.0
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff\u200b"))
+
+
+def is_missing(text: str) -> bool:
+    return tidy(text) in MISSING
+
+
+def is_missing_number(text: str) -> bool:
+    return tidy(text).casefold() in _MISSING_NUMBER_IN_ANY_CASE
+
+
+def is_plain(text: str) -> bool:
+    """Whether a cell is a number that loses nothing by being kept as one, unlike 007 or +1."""
+    return _PLAIN.fullmatch(text) is not None and amount(text) is not None
+
+
+def is_id_name(name: str) -> bool:
+    return _ID.fullmatch(name) is not None
+
+
+def is_date(text: str) -> bool:
+    return _DATE.fullmatch(tidy(text)) is not None
+
+
+@lru_cache(maxsize=4096)
+def amount(text: str) -> Amount | None:
+    """The number in a cell such as 1,234.5, −3, (3.5), $12, 45%, 7 kg or TRUE."""
+    if len(text := tidy(text)) > _LONGEST_NUMBER:
+        return None
+    text = _THOUSANDS_GAP.sub("", unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-"))
+    if (word := text.casefold()) in TRUTH:
+        return Amount(float(TRUTH[word]), float(TRUTH[word]))
+    if word.lstrip("+-") in ("inf", "infinity", "∞"):
+        return Amount(math.inf, math.inf)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    if (found := _AMOUNT.fullmatch(text)) is None or (found["sign"] and found["late_sign"]):
+        return None
+    unit = found["unit"] or found["currency"]
+    values: list[float | None] = []
+    for decimal, thousands in (".,", ",."):
+        digits = found["digits"].replace(thousands, "").replace(decimal, ".")
+        spelt = found["sign"] + found["late_sign"] + digits + (found["exponent"] or "")
+        fits = _DIGITS[decimal].fullmatch(found["digits"])
+        values.append(float(spelt) / (100 if unit == "%" else 1) if fits else None)
+    return None if values == [None, None] else Amount(values[0], values[1], unit)
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The one shown by most of the numbers that can be read in one way only."""
+    amounts = (found for found in map(amount, texts) if found and None in found)
+    votes = Counter("," if found.with_point is None else "." for found in amounts)
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def spelt(number: float) -> str:
+    return str(int(number)) if abs(number) < 2**63 and number == int(number) else str(number)
+
+
+def text_of(value: object) -> str:
+    """A cell of a spreadsheet, or of a column of Python objects."""
+    if isinstance(value, float):
+        text = "" if math.isnan(value) else spelt(value)
+        # One more digit, so that 1.234 is not taken for over a thousand beside text with decimal commas.
+        return text + "0" if text[-4:-3] == "." and "e" not in text else text
+    return "" if value is None or str(value) == "NaT" else str(value).strip()
+
+
+def ambiguity(text: str) -> str:
+    return f"{text!r} could have a decimal mark or a thousands mark; give --decimal point or --decimal comma"
+
+
+def key(text: str, decimal: str | None = ".") -> str:
+    """The same for two spellings of one name: 1 and 1.0, or Yes and YES. Not for a and A, or Aa and AA."""
+    text = " ".join(tidy(text).split())
+    if text.isascii() and text.isdigit():
+        return text.lstrip("0") or "0"
+    if (found := amount(text)) and not found.unit:
+        return spelt(found.value(decimal))
+    is_word = len(text) > 2 or text.casefold() in ("no", "ok", "ja")
+    is_usual_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return text.casefold() if is_word and is_usual_case else text
+
+
+class Lookup:
+    """Finds a text among keys. A short name in another case is found too, if only one key fits it."""
+
+    def __init__(self, keys: Sequence[str], decimal: str | None) -> None:
+        self._decimal = decimal
+        folded = Counter(each.casefold() for each in keys)
+        self._exact = {each: i for i, each in enumerate(keys)}
+        self._loose = {each.casefold(): i for i, each in enumerate(keys) if folded[each.casefold()] == 1}
+
+    def find(self, text: str, otherwise: int) -> int:
+        wanted = key(text, self._decimal)
+        return self._exact.get(wanted, self._loose.get(wanted.casefold(), otherwise))
+
+
+def name_key(name: str) -> str:
+    """The same for two spellings of a column's name."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).replace("_", " ").casefold().split())

@@ -1,0 +1,31 @@
+"""Examples that are ready for a network."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from bp_torch.images import ImageFormat
+
+if TYPE_CHECKING:
+    from bp_torch.data.encoding import Encoding
+    from bp_torch.data.labels import Class
+
+
+class Examples(NamedTuple):
+    X: Tensor
+    y: Tensor  # class indices, negative for a class that training never saw; or a standardised quantity
+
+
+@dataclass(frozen=True)
+class Dataset:
+    sets: dict[str, Examples]  # "train", and perhaps "validation" and "test"
+    classes: "list[Class]"  # empty where the targets are not classes
+    rows_read: int
+    image: ImageFormat | None = None
+    encoding: "Encoding | None" = None  # None where the rows are taken as they are
+    notes: list[str] = field(default_factory=list)
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

@@ -1,0 +1,101 @@
+"""The named arrays in an npz, npy or MAT file. Nothing is unpickled."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bp_torch import memory
+from bp_torch.data.readers import files, octave
+from bp_torch.errors import InputError
+
+Variables = dict[str, Any]
+
+
+def numpy_variables(path: Path) -> Variables:
+    with files.damage_named(path, "NumPy's arrays"):
+        try:
+            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"X": np.asarray(loaded)}
+            with loaded:
+                memory.require(sum(entry.file_size for entry in loaded.zip.infolist()), f"unpacking {path}")
+                return {name: _unless_pickled(loaded, name) for name in loaded.files}
+        except ValueError as error:
+            if "Python objects" not in str(error):
+                raise
+            return {"X": Pickled}
+
+
+class Pickled:
+    """Stands for an array of Python objects, which is not opened because that could run code."""
+
+
+def _unless_pickled(archive: Any, name: str) -> Any:
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        return Pickled
+
+
+def mat_variables(path: Path) -> Variables:
+    """Versions 4 to 7."""
+    from scipy.io import loadmat, whosmat
+
+    with files.damage_named(path, "a MAT file"), files.opened(path) as file:
+        sizes = [math.prod(shape) * (1 if "int8" in kind else 8) for _, shape, kind in whosmat(file)]
+        memory.require(sum(sizes), f"unpacking {path}")
+        return {name: _from_scipy(value) for name, value in loadmat(file).items() if not name.startswith("__")}
+
+
+def _from_scipy(value: Any) -> Any:
+    if hasattr(value, "toarray"):
+        return value.toarray()
+    if type(value) is not np.ndarray:  # a table, a categorical or another of MATLAB's objects
+        return None
+    if value.dtype.names:
+        return {name: _from_scipy(value[name].item()) for name in value.dtype.names} if value.size == 1 else None
+    return value
+
+
+def hdf5_variables(path: Path) -> Variables:
+    """MAT version 7.3."""
+    import h5py
+
+    def value(item: Any) -> Any:
+        kind = item.attrs.get("MATLAB_class", b"")
+        if "MATLAB_sparse" in item.attrs:
+            from scipy.sparse import csc_array
+
+            shape = (int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1)
+            memory.require(8 * math.prod(shape), f"unpacking {path}")
+            sparse = csc_array((item["data"][()], item["ir"][()].astype(int), item["jc"][()].astype(int)), shape)
+            sparse.check_format()
+            return sparse.toarray()
+        if isinstance(item, h5py.Group):
+            own = [name for name in item if isinstance(item.get(name, getlink=True), h5py.HardLink)]
+            return {name: value(item[name]) for name in own if not name.startswith("#")}
+        if item.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in item.attrs or item.external or item.is_virtual:
+            return None
+        memory.require(item.nbytes, f"unpacking {path}")
+        array = np.asarray(item[()]).T  # MATLAB's axes are in the reverse order
+        if kind == b"char":
+            return np.array(["".join(map(chr, row)) for row in array])
+        if kind == b"cell":
+            return np.fromiter((value(file[each]) for each in array.flat), object, array.size).reshape(array.shape)
+        return array
+
+    with files.damage_named(path, "a MAT file of version 7.3"), h5py.File(path, "r") as file:
+        if file.userblock_size == 0:
+            raise InputError(f"{path} is HDF5 but not a MAT file; save it as npz, or from Octave with `save -v7`")
+        return dict(value(file))
+
+
+def octave_variables(path: Path, encoding: str | None) -> Variables:
+    with files.damage_named(path, "Octave's text"):
+        return octave.variables(
+            line.decode() for block in files.blocks(path, encoding, 2**20) for line in block.splitlines()
+        )

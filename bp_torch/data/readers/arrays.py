@@ -1,0 +1,155 @@
+"""Which of a file's arrays are the features and the labels, and a table from them."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from bp_torch.data import cells
+from bp_torch.data.phrases import listed, quoted
+from bp_torch.data.readers.archives import Pickled, Variables
+from bp_torch.data.readers.frames import column_of, of_columns
+from bp_torch.data.readers.request import Request
+from bp_torch.data.table import Column, Table, Values
+from bp_torch.errors import InputError
+from bp_torch.images import ImageFormat
+
+Order = Literal["C", "F"]  # NumPy's files and IDX are "C"; MATLAB's and Octave's are "F"
+
+_ROLES = {"X": "x|data|features|images|inputs|meas", "y": "y|labels?|class(?:es)?|targets?"}
+_SETS = {"": "", "train": "train(?:ing)?", "validation": "val(?:id|idation)?|cv", "test": "test(?:ing)?"}
+
+
+def read(source: str, variables: Variables, request: Request, form: str, order: Order) -> Table:
+    everything = dict(_flattened(variables))
+    arrays = {name: _plain(value) for name, value in everything.items() if isinstance(value, np.ndarray)}
+    arrays = {name: array for name, array in arrays.items() if array.size and array.dtype.kind in "biufUS"}
+    holds = f"{source} holds {listed(_described(name, value) for name, value in everything.items()) or 'no arrays'}"
+    if pickled := [name for name, value in everything.items() if value is Pickled and _has_a_role(name)]:
+        raise InputError(
+            f"{source}: {quoted(pickled[0])} is an array of Python objects, and unpickling it could run code; "
+            "save it as numbers, or as text with .astype(str)"
+        )
+
+    which = "" if _named(arrays, "X", "") else "train"
+    X, y = _named(arrays, "X", which), _named(arrays, "y", which)
+    y = request.label if request.label in arrays else y
+    vectors = [name for name, array in arrays.items() if array.size == max(array.shape, default=1) > 1]
+    matrices = [name for name, array in arrays.items() if name not in (*vectors, y) and array.size > 1]
+    if X is None and len(matrices) == 1:
+        X = matrices[0]
+    if X is None and not matrices and len(vectors) > 1 and len({arrays[name].size for name in vectors}) == 1:
+        table = of_columns(source, vectors, [_vector(arrays[name]) for name in vectors])
+        table.form = f"{form}, a variable for each column"
+        return table
+    if X is None and request.for_model and len(arrays) == 1:
+        (X,) = arrays
+    if X is None:
+        raise InputError(f"{holds}; expected a matrix of features called X, and labels called y")
+    if y is None and len(fitting := [v for v in vectors if v != X and arrays[v].size in arrays[X].shape]) == 1:
+        y = None if request.label else fitting[0]
+
+    def table_for(X: str, y: str | None) -> Table:
+        features, labels = _aligned(source, X, y, arrays, order)
+        no_label = "" if y else f"{holds} and no labels; expected them in y, or --label with a column's number"
+        described = f"{form}, {quoted(X)}" + (f" and {quoted(y)}" if y else "")
+        return table_of(source, features, labels, order, form=described, no_label=no_label)
+
+    table = table_for(X, y)
+    for name in ("validation", "test"):
+        if (other_X := _named(arrays, "X", name)) not in (None, X) and (other_y := _named(arrays, "y", name)):
+            table.companions[name] = table_for(str(other_X), other_y)
+    return table
+
+
+def table_of(source: str, X: Values, labels: Column | None, order: Order, **facts: Any) -> Table:
+    """X has examples along its first axis. With more than two axes, they are images."""
+    image = None
+    if X.ndim == 4 and X.shape[1] in (1, 3) and X.shape[3] not in (1, 3):  # channels first, as PyTorch has them
+        X = np.moveaxis(X, 1, 3)
+    if X.ndim > 2:
+        if X.shape[3:] in ((), (1,), (3,)):
+            image = ImageFormat(X.shape[1], X.shape[2], math.prod(X.shape[3:]), order)
+        X = X.reshape(len(X), math.prod(X.shape[1:]), order=order)
+    if isinstance(labels, np.ndarray):
+        labels = labels.astype(labels.dtype.newbyteorder("="))
+    if X.dtype.kind in "biuf":
+        return Table.of_matrix(
+            source, X.view(np.uint8) if X.dtype == bool else X, labels, image=image, order=order, **facts
+        )
+    table = of_columns(source, [""] * X.shape[1], [_vector(column) for column in X.T])
+    (part,) = table.parts
+    if labels is not None:
+        part.apart[X.shape[1]] = labels
+    label = None if labels is None else X.shape[1]
+    return Table(source, [""] * (X.shape[1] + (labels is not None)), [part], label=label, **facts)
+
+
+def _aligned(source: str, X: str, y: str | None, arrays: Variables, order: Order) -> tuple[Values, Column | None]:
+    """The features with their examples first, and a label for each."""
+    features = arrays[X].reshape(-1, 1) if arrays[X].ndim < 2 else arrays[X]
+    # MATLAB stacks images along the last axis.
+    is_stack = order == "F" and features.ndim > 2 and features.shape[0] == features.shape[1]
+    if y is None:
+        return np.moveaxis(features, -1, 0) if is_stack else features, None
+    labels = np.atleast_1d(arrays[y].squeeze())
+    for axis in (-1, 0) if is_stack else (0, -1):
+        count = features.shape[axis]
+        if labels.ndim <= 2 and count in labels.shape:
+            if labels.ndim == 2:
+                labels = _from_one_hot(source, y, labels if len(labels) == count else labels.T, order)
+            return np.moveaxis(features, axis, 0), column_of(_vector(labels))
+    raise InputError(
+        f"{source} holds {_described(X, arrays[X])} and {_described(y, arrays[y])}; expected one label for each example"
+    )
+
+
+def _from_one_hot(source: str, name: str, rows: Values, order: Order) -> Values:
+    if rows.dtype.kind in "US" or not (np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all()):
+        raise InputError(
+            f"{source}: {_described(name, rows)} has several values for each example; expected one label, or one-hot "
+            "rows (from Python, `fit` takes any matrix of targets)"
+        )
+    return np.asarray(rows.argmax(axis=1) + (order == "F"))  # each language's own way of counting
+
+
+def _vector(array: Values) -> Values:
+    array = array.ravel()
+    if array.dtype.kind == "S":
+        return np.char.decode(array, errors="replace")
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _plain(array: Values) -> Values:
+    """A cell array of single numbers or strings, as text."""
+    if array.dtype != object or not all(isinstance(each, np.ndarray) and each.size <= 1 for each in array.flat):
+        return array
+    return np.array([cells.text_of(each.item()) if each.size else "" for each in array.flat], str).reshape(array.shape)
+
+
+def _flattened(variables: Variables, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in variables.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _named(names: Variables, role: str, which: str) -> str | None:
+    """Such as X, y_train, Xval, test_labels or train.images."""
+    word, qualifier = _ROLES[role], _SETS[which]
+    forms = rf"(?:{word})_?(?:{qualifier})|(?:{qualifier})[_.]?(?:{word})"
+    # A struct's name may come first, unless it says that this is another set.
+    pattern = re.compile(rf"(?:(?!(?:{'|'.join(filter(None, _SETS.values()))})\.)\w+\.)?(?:{forms})", re.IGNORECASE)
+    return min((name for name in names if pattern.fullmatch(name)), key=len, default=None)
+
+
+def _has_a_role(name: str) -> bool:
+    return any(_named({name: None}, role, which) for role in _ROLES for which in _SETS)
+
+
+def _described(name: str, value: Any) -> str:
+    shape = "×".join(map(str, value.shape)) if isinstance(value, np.ndarray) else "of a type that is not read"
+    return f"{quoted(name)} ({shape or 'one value'})"

@@ -1,0 +1,137 @@
+"""Text with a row on each line. Arrow parses the regular blocks, and the `csv` module those that need a closer look."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bp_torch.data import cells
+from bp_torch.data.phrases import quoted
+from bp_torch.data.readers import files, grid
+from bp_torch.data.readers.layout import SAMPLE_ROWS, Layout, Row, find_layout, first_rows
+from bp_torch.data.readers.records import SEPARATORS, Records, find_separator, single_spaced
+from bp_torch.data.readers.request import Request
+from bp_torch.data.table import Column, Part, Table, in_parallel
+from bp_torch.errors import InputError
+
+BLOCK_BYTES = 2**22
+_HEAD_BYTES = 2**24  # the most that is searched for the layout
+_NULLS = [padding + text for text in cells.MISSING_NUMBER for padding in ("", " ")]
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+def read(path: Path, request: Request) -> Table:
+    source, blocks = str(path), files.blocks(path, request.encoding, BLOCK_BYTES)
+    head, wanted = b"", SAMPLE_ROWS + (request.header or 0)
+    while head.count(b"\n") < wanted and len(head) < _HEAD_BYTES and (more := next(blocks, None)):
+        head += more
+    separator = request.separator or find_separator(head)
+    records = Records(source, head, separator)
+    rows = first_rows(records, after=request.header or 0)
+    layout = find_layout(source, rows, request)
+    if separator == ";" and layout.decimal is None:
+        _require_no_thousands_points(source, [row for row in rows if row.number >= layout.start])
+
+    size = path.stat().st_size
+    parser = _Parser(source, layout, separator, request, compact=not request.precise and len(head) > BLOCK_BYTES // 2)
+    parts = parser.parts(chain([head[records.starts[layout.start] :]], blocks))
+    form = [f"separated by {SEPARATORS.get(separator) or quoted(separator)}", layout.form]
+    form += ["decimal commas"] * (layout.decimal == ",")
+    # The first rows may be shorter than the rest, so this errs low. `Table.whole` keeps watch from there.
+    values = len(layout.names) * len(rows) * size / records.end / 2
+    return Table(source, layout.names, parts, ", ".join(form), layout.notes, decimals=layout.decimals, size=4 * values)
+
+
+def _require_no_thousands_points(source: str, rows: Sequence[Row]) -> None:
+    """Semicolons usually go with decimal commas, and 1.234 is then over a thousand."""
+    for row in rows:
+        for cell in row.cells:
+            if (found := cells.amount(cell)) and found.is_ambiguous:
+                raise InputError(f"{source}, row {row.number}: {cells.ambiguity(cell)}")
+
+
+class _Parser:
+    def __init__(self, source: str, layout: Layout, separator: str, request: Request, compact: bool) -> None:
+        self.source, self.layout, self.separator, self.request, self.compact = (
+            source,
+            layout,
+            separator,
+            request,
+            compact,
+        )
+        self._names = [str(j) for j in range(len(layout.names))]
+        types = {name: pa.float64() if j in layout.plain else _TEXT for j, name in enumerate(self._names)}
+        self._conversion = pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=_NULLS, decimal_point=layout.decimal or "."
+        )
+
+    def parts(self, blocks: Iterator[bytes]) -> Iterator[Part]:
+        number = self.layout.start
+        marked = ((block, after == b"") for block, after in pairwise(chain(blocks, [b""])))
+        for block, is_last, part in in_parallel(lambda pair: (*pair, self._regular(*pair)), marked):
+            if part is None:
+                records = Records(self.source, block, self.separator, number)
+                rows = [self._without_doubled_tabs(row) for row in records]
+                rows = grid.without_total(rows, self.request, self.layout.notes) if is_last else rows
+                part = grid.part_of_rows(self.source, rows, self.layout, self.compact)
+                number = records.number + 1
+            else:
+                part.rows = range(number, number + len(part))
+                number += len(part)
+            yield part
+
+    def _without_doubled_tabs(self, row: Row) -> Row:
+        """Tabs that were typed to line a row up. Real empty cells would not make it too long."""
+        is_lined_up = self.separator == "\t" and len(row.cells) > len(row.filled) == len(self.layout.names)
+        return Row(row.number, row.filled) if is_lined_up else row
+
+    def _regular(self, block: bytes, is_last: bool) -> Part | None:
+        """The block's part, if every row is whole and every cell is as the first rows led us to expect."""
+        layout = self.layout
+        if is_last:
+            block = block.rstrip(b"\r\n")
+            if grid.TOTAL.search(block[-100 * len(layout.names) :].decode(errors="ignore")):
+                return None
+        if self.separator == " " and any(gap in block for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r", b"\r ")):
+            block = single_spaced(block) + b"\n"
+        has_quotes = b'"' in block
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator, quote_char=has_quotes and '"', ignore_empty_lines=False
+        )
+        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._names)
+        try:
+            table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, self._conversion)
+        except pa.ArrowInvalid:
+            return None
+        (batch,) = table.combine_chunks().to_batches()
+        columns: list[Column] = [
+            column.to_numpy(zero_copy_only=False) if j in layout.plain else column
+            for j, column in enumerate(batch.columns)
+        ]
+        if _has_empty_row(columns) or (has_quotes and any(map(_has_doubtful_quotes, columns))):
+            return None
+        return Part.of_columns(columns, range(len(table)), self.compact)
+
+
+def _has_empty_row(columns: Sequence[Column]) -> bool:
+    is_empty = np.ones(len(columns[0]), bool)
+    for column in columns:
+        if isinstance(column, np.ndarray):
+            is_empty &= np.isnan(column)
+        else:
+            is_blank = pc.utf8_length(pc.utf8_trim_whitespace(column.dictionary)).to_numpy() == 0
+            is_empty &= is_blank[column.indices.to_numpy()]
+        if not is_empty.any():
+            return False
+    return True
+
+
+def _has_doubtful_quotes(column: Column) -> bool:
+    """A line break may be a row that a stray quote swallowed, and Arrow does not see a quote after a space."""
+    if isinstance(column, np.ndarray):
+        return False
+    return pc.any(pc.match_substring_regex(column.dictionary, r'[\r\n]|^ +"')).as_py()

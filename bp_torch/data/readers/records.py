@@ -1,0 +1,98 @@
+"""Splitting lines into cells, and finding what separates them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from bp_torch.data import cells
+from bp_torch.data.readers.layout import Row, first_rows
+from bp_torch.errors import InputError
+
+# Where two fit equally well, the earlier is the likelier: commas also occur within cells.
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+class Records:
+    """The rows of a block that are not empty. `number` and `end` say how far it has been read, in rows and bytes."""
+
+    def __init__(self, source: str, block: bytes, separator: str, first: int = 1) -> None:
+        self._source, self._block, self._separator = source, block, separator
+        self.number, self.end = first - 1, 0
+        self.starts: dict[int, int] = {}  # each row's first byte
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.rows(checked=True)
+
+    def rows(self, checked: bool) -> Iterator[Row]:
+        lines: list[str] = []
+        start = 0
+        try:
+            for record in self._split(self._lines(lines)):
+                self.number += 1
+                if checked and len(lines) > 1:
+                    self._require_one_row(lines, len(record))
+                row = Row(self.number, [cell.strip() for cell in record])
+                if any(row.cells):
+                    self.starts[row.number] = start
+                    yield row
+                start = self.end
+                lines.clear()
+        except csv.Error as error:
+            if checked:
+                raise InputError(
+                    f"{self._source}, row {self.number + 1}: a quote is never closed, or a cell is too long ({error})"
+                ) from error
+
+    def _lines(self, taken: list[str]) -> Iterator[str]:
+        for found in _LINE.finditer(self._block):
+            self.end = found.end()
+            taken.append((single_spaced(found[0]) if self._separator == " " else found[0]).decode())
+            yield taken[-1]
+
+    def _split(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
+
+    def _require_one_row(self, lines: list[str], width: int) -> None:
+        """A stray quote swallows the rows below it, up to the next quote."""
+        try:
+            list(self._split(iter(lines), strict=True))
+            is_sound = width < 3 or any(line.count(self._separator) != width - 1 for line in lines)
+        except csv.Error:
+            is_sound = False
+        if not is_sound:
+            raise InputError(
+                f"{self._source}, row {self.number}: a quote is not closed, and takes in the "
+                f"{len(lines) - 1:,} lines below; close it or remove it"
+            )
+
+
+def single_spaced(block: bytes) -> bytes:
+    return b"\n".join(b" ".join(line.split()) for line in block.splitlines())
+
+
+def find_separator(head: bytes) -> str:
+    """The one that gives most rows the same number of cells, and makes most cells numbers."""
+    if told := re.match(rb'"?sep=([\t -~])"?[\r\n]', head):  # as Excel is told
+        return told[1].decode()
+    best, best_fit = ",", (0.0, 0.0)
+    for separator in SEPARATORS:
+        if separator != " " and separator.encode() not in head[: 2**20]:
+            continue
+        rows = first_rows(Records("", head, separator).rows(checked=False), most=40)
+        rows = [row for row in rows if not row.filled[0].startswith(("# ", "%", "@"))] or rows
+        widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+        if not widths:
+            continue
+        evenness = max(widths.values()) / len(rows)
+        numbers = sum(cells.amount(cell) is not None for row in rows[-5:] for cell in row.cells[:200])
+        if separator != " ":
+            is_better = (evenness > 0.5, numbers, evenness) > (best_fit[0] > 0.5, best_fit[1], best_fit[0])
+        elif best == "\t":  # a doubled tab is an empty cell only if the rows come out even that way
+            is_better = evenness > best_fit[0] and numbers >= best_fit[1]
+        else:
+            is_better = evenness >= best_fit[0] and ((best == "," and numbers > best_fit[1]) or best_fit[0] < 0.3)
+        if is_better:
+            best, best_fit = separator, (evenness, numbers)
+    return best

@@ -1,0 +1,58 @@
+"""Spreadsheets."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from bp_torch.data import cells
+from bp_torch.data.phrases import listed, quoted
+from bp_torch.data.readers import grid
+from bp_torch.data.readers.files import damage_named
+from bp_torch.data.readers.layout import Layout, Row, find_layout, first_rows
+from bp_torch.data.readers.request import Request
+from bp_torch.data.table import PART_VALUES, Part, Table
+from bp_torch.errors import InputError
+
+
+def read(path: Path, request: Request) -> Table:
+    with damage_named(path, "a spreadsheet"), path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        if request.sheet is None:
+            # A cover sheet of notes has one column.
+            opened = map(book.get_sheet_by_name, names)
+            sheet = next((each for each in opened if each.width > 1 and each.height > 1), None)
+            sheet = sheet or book.get_sheet_by_name(names[0])
+        elif asked := [each.name for each in sheets if cells.name_key(each.name) == cells.name_key(request.sheet)]:
+            sheet = book.get_sheet_by_name(asked[0])
+        else:
+            raise InputError(f"{path} has no sheet {quoted(request.sheet)}; expected: {listed(map(quoted, names))}")
+
+    rows = _rows(sheet)
+    head = first_rows(rows, after=request.header or 0)
+    layout = find_layout(str(path), head, request)
+    if request.sheet is None and len(names) > 1:
+        others = listed(quoted(name) for name in names if name != sheet.name)
+        layout.notes.append(f"The other sheets are not read: {others}. --sheet picks one.")
+    data = chain((row for row in head if row.number >= layout.start), rows)
+    parts, form = _parts(str(path), data, layout, request), f"sheet {quoted(sheet.name)}, {layout.form}"
+    return Table(str(path), layout.names, parts, form, layout.notes, decimals=layout.decimals)
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    for number, values in enumerate(sheet.iter_rows() if sheet.height else [], 1):
+        if any(texts := [cells.text_of(value) for value in values]):
+            yield Row(number, texts)
+
+
+def _parts(source: str, rows: Iterator[Row], layout: Layout, request: Request) -> Iterator[Part]:
+    step = max(16, PART_VALUES // 4 // len(layout.names))
+    batch = list(islice(rows, step))
+    while following := list(islice(rows, step)):
+        yield grid.part_of_rows(source, batch, layout, compact=False)
+        batch = following
+    yield grid.part_of_rows(source, grid.without_total(batch, request, layout.notes), layout, compact=False)

@@ -1,0 +1,71 @@
+"""How a row of numbers is an image, and the way from an image file to such a row."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from bp_torch.errors import InputError
+
+WHITE = 255
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    height: int
+    width: int
+    channels: int = 1  # or 3: red, green and blue
+    order: Literal["C", "F"] = "C"  # of the axes (height, width, channels), as NumPy names it. "F" is by columns
+    black: float = 0  # the values of a black pixel and a white one
+    white: float = WHITE  # equal to black where they are not known
+    on_black: bool = False  # whether the subjects are light on a dark ground, as MNIST's are
+
+    def __str__(self) -> str:
+        return f"{self.width}×{self.height} {'grey' if self.channels == 1 else 'colour'}"
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width * self.channels
+
+    def as_images(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """(count, size) → (count, height, width, channels)"""
+        return rows.reshape(len(rows), self.height, self.width, self.channels, order=self.order)
+
+    def row(self, path: Path) -> NDArray[np.uint8]:
+        """An image file, brought to this size and colour, from 0 to 255."""
+        image = _as_seen(path, 4 * max(self.width, self.height)).convert("L" if self.channels == 1 else "RGB")
+        return np.asarray(image.resize((self.width, self.height), Image.Resampling.BICUBIC)).ravel(self.order)
+
+
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as file:
+            yield file
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as an image ({error}); mend it or remove it") from error
+
+
+def _as_seen(path: Path, side: int) -> Image.Image:
+    """Upright, in 8 bits, and on white where it is transparent. A JPEG is decoded at no more than it needs."""
+    with opened_image(path) as file:
+        file.draft(None, (side, side))
+        image = ImageOps.exif_transpose(file)
+    if image.mode == "F":
+        raise InputError(f"{path} has floating-point pixels, with no fixed white; save such images in an npz file")
+    if image.mode.startswith("I"):
+        return Image.fromarray((np.asarray(image) >> 8).clip(0, WHITE).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+def border(images: NDArray[Any]) -> NDArray[np.float64]:
+    """The mean of each image's outermost pixels."""
+    edges = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
+    return np.concatenate(edges, axis=1).mean(axis=(1, 2), dtype=np.float64)

@@ -1,0 +1,73 @@
+"""Choosing λ for a user's data, by short trial fits within the training rows.
+
+No one value will do. Two moons are learnt at 0.03 and not at 1, and a noisy table is the other way round.
+"""
+
+import copy
+import math
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from bp_torch.network import Network
+from bp_torch.runs.scores import blocks, probabilities
+from bp_torch.training import Training
+
+GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_FIRST = (2, 4, 6)  # 0.01, 0.1 and 1
+_FOR_A_TRUTH_TABLE = 0.01
+_LEAST_ROWS = 16
+_MOST_IN_A_TRUTH_TABLE = 64
+_MOST_ROWS = 12_500
+_FOLDS = 5
+_ENOUGH_HELD = 500  # rows, over the folds that are tried
+_ITERATIONS = 50
+
+
+def choose_lambda(net: Network, X: Tensor, y: Tensor, kind: str | None, iterations: int) -> tuple[float, str]:
+    """λ, and how it was chosen. y holds class indices, or a standardised quantity. `net` stays as it is."""
+    if len(X) < _LEAST_ROWS or iterations == 0:
+        return _FOR_A_TRUTH_TABLE, "as there is too little to try others on"
+    order = torch.randperm(len(X), generator=torch.Generator().manual_seed(0))[:_MOST_ROWS].to(y.device)
+    # Dealing out rows that are sorted by label gives each fold its share of each.
+    order = order[y[order].argsort(stable=True)]
+    fold_of = torch.arange(len(order), device=y.device) % _FOLDS
+    folds = range(min(_FOLDS, math.ceil(_ENOUGH_HELD * _FOLDS / len(order))))
+
+    @cache
+    def error(step: int) -> float:
+        total = 0.0
+        for fold in folds:
+            fitted, held, trial = order[fold_of != fold], order[fold_of == fold], copy.deepcopy(net)
+            Training(
+                trial, X[fitted], y[fitted], GRID[step], "lbfgs", min(iterations, _ITERATIONS), None, kind, None
+            ).run()
+            total += sum(_squared_error(trial, X[rows], y[rows]) for rows in blocks(trial, held))
+        return total
+
+    # By factors of ten while an end is the best, then halfway to the better neighbour.
+    tried = set(_FIRST)
+    while fresh := {(best := min(tried, key=error)) - 2, best + 2}.intersection(range(len(GRID))) - tried:
+        tried |= fresh
+    neighbour = min(tried & {best - 2, best + 2}, key=error)
+    tried.add((best + neighbour) // 2)
+    best = min(tried, key=error)
+
+    # In a truth table no row follows from the others, and the only thing to do is to learn them all.
+    if len(X) <= _MOST_IN_A_TRUTH_TABLE and error(best) > 0.9 * _error_of_guessing(y):
+        return _FOR_A_TRUTH_TABLE, "as none of those tried could foretell rows that were held back"
+    return GRID[best], f"the best of {len(tried)} tried within the training rows"
+
+
+@torch.no_grad()
+def _squared_error(net: Network, X: Tensor, y: Tensor) -> float:
+    """For classes, of the probabilities: it is steadier than a count of mistakes, and no one row can swamp it."""
+    if y.is_floating_point():
+        return float((net(X)[:, 0] - y).square().sum())
+    p = probabilities(net, X)
+    return float((p.square().sum(1) - 2 * p.gather(1, y[:, None].long())[:, 0] + 1).sum())
+
+
+def _error_of_guessing(y: Tensor) -> float:
+    return len(y) * float(y.var(correction=0) if y.is_floating_point() else 1 - (y.bincount() / len(y)).square().sum())

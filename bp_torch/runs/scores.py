@@ -1,0 +1,58 @@
+"""A network's answers for many rows, and how good they are."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from bp_torch.data.dataset import Dataset, Examples
+from bp_torch.network import Network
+from bp_torch.objective import block_rows
+
+
+def blocks(net: Network, rows: Tensor) -> tuple[Tensor, ...]:
+    """So that memory does not grow as the rows times the units."""
+    return rows.split(block_rows(net.architecture, net.weights[0]))
+
+
+@torch.no_grad()
+def probabilities(net: Network, X: Tensor) -> Tensor:
+    """A column for each class. Outputs that do not sum to 1 of themselves are scaled so that they do."""
+    z = net.logits(X).double()
+    if net.architecture.output == "linear":
+        p = torch.cat([1 - z, z], -1) if z.shape[-1] == 1 else z
+        p = p.clamp(min=1e-12)
+        return p / p.sum(-1, keepdim=True)
+    if z.shape[-1] == 1:
+        return torch.cat([-z, z], -1).sigmoid()
+    return (z if net.architecture.output == "softmax" else torch.nn.functional.logsigmoid(z)).softmax(-1)
+
+
+def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
+    """Accuracy, or errors in the label's own units. None for targets of any other kind."""
+    examples = data.sets[name]
+    if data.classes:
+        right = sum(int((net.predict(X) == y).sum()) for X, y in _blocks(net, examples))
+        return {"accuracy": right / len(examples.y)}
+    if data.encoding is None:
+        return {}
+    with torch.no_grad():
+        errors = torch.cat([net(X)[:, 0] - y for X, y in _blocks(net, examples)])
+    return _sizes(errors, data.encoding.label.scale)
+
+
+def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
+    """Of always answering the training rows' commonest class, or their mean."""
+    y = data.sets[name].y
+    if data.classes:
+        return {"accuracy": int((y == data.sets["train"].y.bincount().argmax()).sum()) / len(y)}
+    return {} if data.encoding is None else _sizes(y, data.encoding.label.scale)
+
+
+def _blocks(net: Network, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
+    return zip(blocks(net, examples.X), blocks(net, examples.y), strict=True)
+
+
+def _sizes(errors: Tensor, scale: float) -> dict[str, float]:
+    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64).item() / len(errors) ** 0.5
+    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().item()}
