@@ -16,7 +16,7 @@ from bp_torch.training import Training
 
 GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FIRST = (2, 4, 6)  # 0.01, 0.1 and 1
-_FOR_A_TRUTH_TABLE = 0.01
+_FOR_A_TRUTH_TABLE = 0.003  # at 0.01, 4-bit parity is learnt from 3 starts in 8
 _LEAST_ROWS = 16
 _MOST_IN_A_TRUTH_TABLE = 64
 _MOST_ROWS = 12_500

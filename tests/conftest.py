@@ -42,16 +42,28 @@ def digits():
 
 
 @pytest.fixture(scope="session")
-def course_weights():
+def public_file():
+    """Finds one of other people's files, which the project does not ship, by its name."""
     folder = os.environ.get("BP_TORCH_REFERENCE_DATA")
     if not folder:
-        pytest.skip("BP_TORCH_REFERENCE_DATA does not name a folder that holds the course's ex4weights.mat")
+        pytest.skip("BP_TORCH_REFERENCE_DATA does not name a folder of the course's weights and the public samples")
+    found = {path.name: path for path in Path(folder).resolve().rglob("*")}
+    return found.__getitem__
+
+
+@pytest.fixture(scope="session")
+def course_weights(public_file):
     from scipy.io import loadmat
 
-    weights = loadmat(next(Path(folder).rglob("ex4weights.mat")))
+    weights = loadmat(public_file("ex4weights.mat"))
     return [weights["Theta1"], weights["Theta2"]]
 
 
 @pytest.fixture
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -5,31 +5,24 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from data_helpers import command
 from helpers import accuracy
 from PIL import Image
 
 import bp_torch as bp
 from bp_torch import activations, choices
-from bp_torch.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPT = [sys.executable, ROOT / "scripts" / "train.py"]
 
 
-def train(*arguments):
-    try:
-        return main(["train", *arguments])
-    except SystemExit as stop:
-        return stop.code
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+train = partial(command, "train")
 
 
 def test_the_main_job(digits, device):
@@ -112,9 +105,9 @@ def test_a_mistake_exits_2_in_a_line_or_two(arguments, cause, capsys, monkeypatc
 
 
 def test_help_does_not_import_torch():
-    command = [sys.executable, "-X", "importtime", "-m", "bp_torch", "train", "--help"]
+    arguments = [sys.executable, "-X", "importtime", "-m", "bp_torch", "train", "--help"]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--lambda" in done.stdout and "argparse" in imported and "torch" not in imported
 

@@ -24,6 +24,9 @@ _DIGITS = {
     ".": re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|(?:,\d{3})+)(?:\.\d*)?"),
     ",": re.compile(r"\d*,?\d*|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_IN_NUMBERS = str.maketrans("−–\xa0\u2009\u202f", "--   ")
+_LETTERS = re.compile(r"[^\W\d_]+")
 _THOUSANDS_GAP = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})?(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -81,7 +84,7 @@ def amount(text: str) -> Amount | None:
     """The number in a cell such as 1,234.5, −3, (3.5), $12, 45%, 7 kg or TRUE."""
     if len(text := tidy(text)) > _LONGEST_NUMBER:
         return None
-    text = _THOUSANDS_GAP.sub("", unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-"))
+    text = _THOUSANDS_GAP.sub("", text.translate(_FULL_WIDTH).translate(_IN_NUMBERS))
     if (word := text.casefold()) in TRUTH:
         return Amount(float(TRUTH[word]), float(TRUTH[word]))
     if word.lstrip("+-") in ("inf", "infinity", "∞"):
@@ -127,14 +130,15 @@ def ambiguity(text: str) -> str:
 
 
 def key(text: str, decimal: str | None = ".") -> str:
-    """The same for two spellings of one name: 1 and 1.0, or Yes and YES. Not for a and A, or Aa and AA."""
-    text = " ".join(tidy(text).split())
+    """The same for two spellings of one name: 1 and 1.0, or Yes, YES and "yes.". Not for a and A, or Aa and AA."""
+    text = " ".join(tidy(text).translate(_FULL_WIDTH).split())
     if text.isascii() and text.isdigit():
         return text.lstrip("0") or "0"
     if (found := amount(text)) and not found.unit:
         return spelt(found.value(decimal))
     is_word = len(text) > 2 or text.casefold() in ("no", "ok", "ja")
-    is_usual_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    is_usual_case = all(word in (word.lower(), word.upper(), word.title()) for word in _LETTERS.findall(text))
+    text = text.removesuffix(".") if is_word else text
     return text.casefold() if is_word and is_usual_case else text
 
 

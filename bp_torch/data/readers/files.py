@@ -13,6 +13,7 @@ import charset_normalizer
 
 from bp_torch.errors import InputError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LONGEST_ROW = 2**26  # bytes
 _LONGEST_QUOTATION = 2**20  # bytes
 _MISFITS = {
@@ -96,7 +97,9 @@ def _utf8(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
 
 
 def _encoding_of(path: Path, sample: bytes) -> str:
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Its own ranking can prefer KÃ¶ln to Köln.
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or cp1252; name its encoding with --encoding")
     return match.encoding

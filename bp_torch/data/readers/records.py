@@ -58,7 +58,9 @@ class Records:
         """A stray quote swallows the rows below it, up to the next quote."""
         try:
             list(self._split(iter(lines), strict=True))
-            is_sound = width < 3 or any(line.count(self._separator) != width - 1 for line in lines)
+            # Lines that are each a whole row could be chance, if they are few and short.
+            are_rows = all(line.count(self._separator) == width - 1 for line in lines)
+            is_sound = not are_rows or (width - 1) * len(lines) < 6
         except csv.Error:
             is_sound = False
         if not is_sound:

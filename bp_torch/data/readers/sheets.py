@@ -1,6 +1,7 @@
 """Spreadsheets."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -20,15 +21,16 @@ from bp_torch.errors import InputError
 def read(path: Path, request: Request) -> Table:
     with damage_named(path, "a spreadsheet"), path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
+        open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         if request.sheet is None:
             # A cover sheet of notes has one column.
-            opened = map(book.get_sheet_by_name, names)
+            opened = map(open_sheet, names)
             sheet = next((each for each in opened if each.width > 1 and each.height > 1), None)
-            sheet = sheet or book.get_sheet_by_name(names[0])
+            sheet = sheet or open_sheet(names[0])
         elif asked := [each.name for each in sheets if cells.name_key(each.name) == cells.name_key(request.sheet)]:
-            sheet = book.get_sheet_by_name(asked[0])
+            sheet = open_sheet(asked[0])
         else:
             raise InputError(f"{path} has no sheet {quoted(request.sheet)}; expected: {listed(map(quoted, names))}")
 
