@@ -36,10 +36,13 @@ class ImageFormat:
         """(count, size) → (count, height, width, channels)"""
         return rows.reshape(len(rows), self.height, self.width, self.channels, order=self.order)
 
-    def row(self, path: Path) -> NDArray[np.uint8]:
+    def row(self, path: Path) -> NDArray[Any]:
         """An image file, brought to this size and colour, from 0 to 255."""
-        image = _as_seen(path, 4 * max(self.width, self.height)).convert("L" if self.channels == 1 else "RGB")
-        return np.asarray(image.resize((self.width, self.height), Image.Resampling.BICUBIC)).ravel(self.order)
+        image = _as_seen(path, 4 * max(self.width, self.height))
+        if image.mode != "F":
+            image = image.convert("L" if self.channels == 1 else "RGB")
+        pixels = np.atleast_3d(np.asarray(image.resize((self.width, self.height), Image.Resampling.BICUBIC)))
+        return np.broadcast_to(pixels, (self.height, self.width, self.channels)).ravel(self.order)
 
 
 @contextmanager
@@ -52,16 +55,21 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
 
 
 def _as_seen(path: Path, side: int) -> Image.Image:
-    """Upright, in 8 bits, and on white where it is transparent. A JPEG is decoded at no more than it needs."""
+    """Upright, and laid on white unless it is white ink. A JPEG is decoded no larger than needed."""
     with opened_image(path) as file:
         file.draft(None, (side, side))
         image = ImageOps.exif_transpose(file)
     if image.mode == "F":
         raise InputError(f"{path} has floating-point pixels, with no fixed white; save such images in an npz file")
     if image.mode.startswith("I"):
-        return Image.fromarray((np.asarray(image) >> 8).clip(0, WHITE).astype(np.uint8))
+        return Image.fromarray(
+            np.asarray(image, np.float32) / 257
+        )  # 16 bits, of which a scanner may use only the low ones
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        pixels = np.asarray(image)
+        is_white_ink = (pixels[pixels[..., 3] > 0] >= WHITE - 15)[:, :3].all()
+        return Image.alpha_composite(Image.new("RGBA", image.size, "black" if is_white_ink else "white"), image)
     return image
 
 

@@ -62,6 +62,7 @@ def test_a_coordinate_called_y_is_not_taken_for_the_label():
     [
         ([10, 1, 2], [1, 2, 10]),
         (["+1", "-1"], [-1, 1]),
+        (["007", "010"], ["007", "010"]),
         (["1", "1.0", "2"], [1, 2]),
         ([0.5, 1, 1.5], [0.5, 1.0, 1.5]),
         (["TRUE", "false"], [False, True]),
@@ -78,6 +79,11 @@ def test_classes_are_the_user_s_own(labels, classes):
     data = load(table(x=X, label=labels * (120 // len(labels))))
     assert data.classes == classes and len(data.sets["train"].y) == 120
     assert [type(each) for each in data.classes] == [type(each) for each in classes]
+
+
+def test_spellings_that_are_joined_are_named_and_can_be_kept_apart():
+    assert "'1.1' = '1.10'" in said(load(table(x=X, label=["1.1", "1.10", "1.2"] * 40)))
+    assert load("data.csv", categorical=["label"]).classes == ["1.1", "1.10", "1.2"]
 
 
 def test_rows_with_no_label_are_left_out_and_counted():
@@ -137,7 +143,9 @@ def test_each_column_is_taken_for_what_it_is():
     assert all(f"'{name}'" in notes for name in columns)
 
 
-def test_a_counter_that_is_the_only_feature_stays():
+def test_a_count_that_is_a_real_feature_stays():
+    assert load(table(year=range(1900, 2020), x=X, label=AB)).encoding.features == 2
+    assert load(table(hours=range(1, 13), x=X[:12], label=AB[:12])).encoding.features == 2
     assert load(table(t=range(120), out=X)).encoding.features == 1
 
 

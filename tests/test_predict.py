@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from data_helpers import QUICK, as_text, command, predicted, refusal, shop_rows, trained, write
@@ -68,6 +69,8 @@ def test_columns_are_matched_by_name_else_by_position(change, count, run, capsys
         ([row[1:3] for row in ROWS[1:]], "has 2 columns; the model expects 4"),
         ([*ROWS[:9], ["9", "big", "1", "Bonn", ""]], "row 10, column 'size': 'big' is not a number"),
         ([*ROWS[:9], ["9", "1e50", "1", "Bonn", ""]], "row 10, column 'size': 1e+50 is too large"),
+        ([[7, *row[:3], row[3]] for row in ROWS[1:]], "column 5 does not hold the model's classes"),
+        ([ROWS[0], ["", "tbd", "", "Ulm", ""], *ROWS[1:]], "row 2, column 'size': 'tbd'"),
         (ROWS[:1], "no rows"),
     ],
 )
@@ -96,6 +99,7 @@ def test_python_takes_frames_arrays_and_lists(run):
     features = frame.drop(columns="kind")
     forms = [frame, frame.iloc[:, ::-1], features.convert_dtypes(), features.astype(str), features.to_numpy()]
     forms += [features.to_numpy().tolist(), features.to_dict("records"), pd.DataFrame(features.to_numpy())]
+    forms += [pa.Table.from_pandas(frame.iloc[:, ::-1]), list(frame.iloc[:, ::-1].itertuples(index=False))]
     for rows in forms:
         assert model.predict(rows).tolist() == frame["kind"].tolist()
         np.testing.assert_allclose(model.predict_proba(rows), model.predict_proba(frame), atol=1e-6)
@@ -133,6 +137,15 @@ def test_a_regression_answers_in_the_label_s_units(capsys):
     whole = (160 * summary["train_rmse"] ** 2 + 40 * summary["validation_rmse"] ** 2) / 200
     assert (errors**2).mean() == pytest.approx(whole, rel=1e-3)
     np.testing.assert_allclose(bp.load("run").predict(x), y + errors, atol=1e-3)
+
+
+def test_the_training_file_s_decimal_mark_is_remembered(capsys):
+    trained(write("x;y\n" + "".join(f"{i},5;{i}\n" for i in range(40))), *QUICK)
+    expected = bp.load("run").predict([2.5, 12.125])
+    assert np.array(predicted(capsys, write("x\n2,5\n12,125\n"))[1:], float)[:, 0] == pytest.approx(expected, abs=1e-4)
+    assert len(predicted(capsys, write("x\n12,125\n"))) == 2
+    assert "--decimal" in refusal(capsys, "predict", "run", write("x\n2.500\n"))
+    assert bp.load("run").predict(np.ma.masked_equal([-9.0], -9)) == bp.load("run").predict([np.nan])
 
 
 def test_a_libsvm_model_takes_rows_with_fewer_or_more_features(capsys):
@@ -173,7 +186,13 @@ def test_a_table_s_model_refuses_an_image(run, capsys):
 
 def test_a_damaged_model_is_refused(run, capsys):
     path, whole = Path("run/model.safetensors"), Path("run/model.safetensors").read_bytes()
-    for content in (whole[:100], whole[:-4], b"", whole.replace(b'numbers\\": [1, 2]', b'numbers\\": [1, 9]')):
+    for content in (
+        whole[:100],
+        whole[:-4],
+        b"",
+        whole[:-8] + b"\xff" * 8,
+        whole.replace(b'numbers\\": [1, 2]', b'numbers\\": [1, 9]'),
+    ):
         path.write_bytes(content)
         assert "damaged or cut short" in refusal(capsys, "predict", run, write(ROWS))
 

@@ -48,6 +48,7 @@ WRITERS = {
     "compressed npz with other names": lambda name: np.savez_compressed(name, X, Y),
     "big-endian npz": lambda name: np.savez(name, data=X.astype(">f8"), target=Y.astype(">i4")),
     "npz of columns": lambda name: np.savez(name, a=X[:, 0], b=X[:, 1], c=X[:, 2], kind=Y),
+    "npz of columns, with x and y among them": lambda name: np.savez(name, x=X[:, 0], y=X[:, 1], z=X[:, 2], label=Y),
     "mat 4": lambda name: scipy.io.savemat(name, {"X": X, "y": Y}, format="4"),
     "mat 5": lambda name: scipy.io.savemat(name, {"X": X, "y": Y[:, None]}),
     "mat 7": lambda name: scipy.io.savemat(name, {"X": X, "y": Y, "lambda": 1.0}, do_compression=True),
@@ -59,7 +60,9 @@ WRITERS = {
     "mat, Octave's text in gzip": lambda name: write(gzip.compress(octave_text(X=X, y=Y[None]).encode()), name),
     "libsvm from 1": lambda name: dump_svmlight_file(X, Y, name, zero_based=False, comment="mine"),
     "libsvm from 0": lambda name: dump_svmlight_file(X, Y, name),
-    "parquet": lambda name: pd.DataFrame(X, index=Y * 7, columns=list("abc")).assign(kind=Y).to_parquet(name),
+    "parquet": lambda name: (
+        pd.DataFrame(X, index=pd.Index(Y * 7, name="sample"), columns=list("abc")).assign(kind=Y).to_parquet(name)
+    ),
 }
 
 
@@ -108,6 +111,7 @@ def test_an_archive_s_own_sets_are_used():
     sets = load("data.npz", validation=None).sets
     assert {name: len(each.y) for name, each in sets.items()} == {"train": 12, "validation": 5, "test": 3}
     assert sets["test"].X.equal(sets["train"].X[:3])
+    assert "test" in load("data.npz", label="y_train").sets
 
 
 @pytest.mark.parametrize(
@@ -124,6 +128,28 @@ def test_arrays_that_are_not_features_and_labels_are_refused(arrays, cause):
     np.savez("data.npz", **arrays)
     with pytest.raises(InputError, match=cause):
         load("data.npz")
+
+
+def test_octave_s_ranges_are_read_and_a_function_s_own_variables_are_not():
+    handle = "# name: g\n# type: function handle\n@<anonymous>\n@(z) z + y\n# length: 1\n"
+    labels = "\n# name: y\n# type: double_range\n# base, limit, increment\n1 12 1\n\n\n"
+    data = load(write(octave_text(X=X) + labels + handle + octave_text(y=Y[:, None])[21:]), task="classification")
+    assert labels_of(data) == list(range(1, 13)) and "Not used: 'g'" in said(data)
+
+
+@pytest.mark.parametrize("test_from_0", [True, False])
+@pytest.mark.parametrize("way", ["npz", "libsvm from 0", "libsvm from 1"])
+def test_libsvm_s_indices_are_matched_from_0_or_from_1(way, test_from_0):
+    WRITERS[way]("data.npz")
+    dump_svmlight_file(X, Y, "test", zero_based=test_from_0)
+    sets = load("data.npz", "test").sets
+    assert sets["test"].X.allclose(sets["train"].X, atol=1e-6)
+
+
+def test_sensors_over_time_are_not_images():
+    np.savez("data.npz", X=np.random.default_rng(0).normal(size=(12, 10, 3)) * [1, 100, 1e4], y=Y)
+    data = load("data.npz")
+    assert data.image is None and data.sets["train"].X.std(0, correction=0).tolist() == pytest.approx([1] * 30)
 
 
 def test_a_broken_libsvm_row_is_named():
@@ -195,7 +221,19 @@ def test_images_of_any_mode_are_read_as_they_look():
     exif[0x0112] = 6  # turn it clockwise to view
     Image.fromarray(np.rot90(IMAGES[2])).save("pets/train/a/02.PNG", exif=exif)
     data = load("pets")
-    assert data.classes == ["a", "b"] and data.sets["test"].X.equal(data.sets["train"].X)
+    assert data.classes == ["a", "b"] and data.sets["test"].X.allclose(data.sets["train"].X)
+
+
+def test_a_test_folder_with_no_classes_is_not_scored_and_blank_images_are_refused():
+    save_images("pets/training_set")
+    Path("pets/models").mkdir()
+    Path("pets/test_set").mkdir()
+    Image.fromarray(IMAGES[0]).save("pets/test_set/1.png")
+    data = load("pets")
+    assert data.classes == ["a", "b"] and "test set has no labels" in said(data) and "'models'" in said(data)
+    save_images("blank", 0 * IMAGES)
+    with pytest.raises(InputError, match="no column to learn from"):
+        load("blank")
 
 
 def test_large_colour_images_are_shrunk():

@@ -46,6 +46,12 @@ SAVED_AS = {
     "title": "Sales in 2024, by shop\n\n" + CLEAN,
     "padded title": "Sales,,,,\nExported:,2024-01-05,,,\n,,,,\n" + CLEAN,
     "comments": "# from the till\n# second try, mended\n" + CLEAN,
+    "a comment as wide as the table": "# from the till, by Ann, second try, mended, final\n" + CLEAN,
+    "a title as wide as the table": "Exported,by,Ann,on,Monday\n\n" + CLEAN,
+    "a source line": CLEAN + "Source: the till,,,,\n",
+    "a code fence": f"```\n{CLEAN}```\n",
+    "statistics": CLEAN + "Mean,0.5,1400.5,,\nSD,2.5,300.5,,\n",
+    "an index with gaps": as_text([["", *ROWS[0][1:]], *([7 * int(row[0]) % 400, *row[1:]] for row in ROWS[1:])]),
     "sep line": "sep=;\n" + as_text(ROWS, ";"),
     "group names": "shop,shop,shop,where,what\n" + CLEAN,
     "units": as_text([ROWS[0], ["", "cm", "EUR", "", ""], *ROWS[1:]]),
@@ -85,7 +91,15 @@ def test_the_clean_table_is_read_as_written():
     assert data.encoding.categories[0].levels == ["bonn", "köln", "são paulo"]
 
 
-@pytest.mark.parametrize(("way", "row"), [("title", "row 1 ('Sales"), ("units", "row 2 ('cm"), ("total", "row 152")])
+@pytest.mark.parametrize(
+    ("way", "row"),
+    [
+        ("title", "row 1 ('Sales"),
+        ("units", "row 2 ('cm"),
+        ("total", "row 152"),
+        ("empty rows", "3 empty rows among the data (the first is row 4)"),
+    ],
+)
 def test_a_row_that_is_skipped_is_named(way, row):
     assert row in said(load(write(SAVED_AS[way])))
 
@@ -126,6 +140,10 @@ def test_an_amount_is_read_in_each_country_s_spelling(cents, marks):
         ("0,1,2\n5,1,cat\n2,7,dog\n3,3,cat\n", 3, True),
         ("0,1,label\n5,1,0\n2,7,1\n3,3,1\n", 3, True),
         ("class,400,410\nb,1,0\na,7,1\nb,3,1\n", 3, True),
+        ("place,1990,2000,2010\n" + "".join(f"p{i},1.5,{i}.5,{i % 2}.5\n" for i in range(20)), 20, True),
+        ("@relation r\n@attribute a real\n@attribute class {x,y,z}\n@data\n1,2,x\n3,4,y\n5,3,x\n", 3, False),
+        ("credit,pay,ok\ngood,50,1\npoor,20,0\ngood,60,1\npoor,25,0\naverage,40,1\n", 5, True),
+        ('18.0  8  307.0  130.0  1\t"ford one"\n15.0  4  350.0  165.0  2\t"ford two"\n', 2, False),
         ("# a b y\n5 1 0\n2 7 1\n3 3 1\n", 3, True),
         ("red,big,yes\nred,small,no\nblue,big,no\nblue,small,yes\n", 4, False),
         ("colour,size,eat\nred,big,yes\nred,small,no\nblue,big,no\n", 3, True),
@@ -142,8 +160,9 @@ def test_no_example_is_lost_to_a_header_and_none_is_invented(text, count, has_na
         ("0,1,2\n3,1,0\n1,5,2\n0,2,0\n", "--header 0", {"header": 0}, [0, 1]),
         ("0,1,2\n3,1,0\n1,5,2\n0,2,0\n", "--header 1", {"header": 1}, [3, 1]),
         ('x,y\n"1,234",a\n"2,500",b\n', "row 2.*--decimal", {"decimal": "."}, [1234]),
-        ("x;y\n1,234;a\n2,500;b\n", "row 2.*--decimal", {"decimal": ","}, [1.234]),
-        ("x;y\n1.234;a\n2.500;b\n", "row 2.*--decimal", {"decimal": ","}, [1234]),
+        ("x\ty\n1.011\ta\n974\tb\n", "row 2.*--decimal", {"decimal": ","}, [1011]),
+        ("x;y\n1,234;a\n2,500;b\n", "'1,234'.*--decimal", {"decimal": ","}, [1.234]),
+        ("x;y\n1.234;a\n2.500;b\n", "'1.234'.*--decimal", {"decimal": ","}, [1234]),
         ("x~y\n1~a\n2~b\n", "--separator", {"separator": "~"}, [1]),
         ("x,y\n1,猫\n2,犬\n".encode("shift_jis") + b"3,\x81\x8d\n", "--encoding", {"encoding": "shift_jis"}, [1]),
     ],
@@ -188,6 +207,17 @@ def test_utf_8_is_never_taken_for_another_encoding(name):
 def test_labels_in_any_script_are_intact():
     names = ["café", "naïve", "猫", "Бык", "👩‍🔬"]
     assert set(load(write([[i * 0.37, i % 9, names[i % 5]] for i in range(300)])).classes) == set(names)
+
+
+def test_decimal_commas_that_come_late_leave_no_thousands_misread():
+    with pytest.raises(InputError, match=r"'1\.100'.*--decimal"):
+        load(write("a;b;label\n" + "1;2;0\n3;4;1\n" * 100 + "9,5;1.100;0\n"))
+
+
+def test_a_lone_quote_does_not_upset_the_cutting_into_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    data = load(write('x,note,label\n1,12" pipe,a\n' + '2,"two\nlines",b\n3,plain,a\n' * 200))
+    assert data.rows_read == 401 and "the first is in row 3, of 2 lines" in said(data)
 
 
 def test_tabs_that_line_a_row_up_are_not_empty_cells():

@@ -101,7 +101,9 @@ def _encoded(model: "Model", x: str, y: str) -> tuple[Any, Any]:
     from bp_torch.runs.answers import Answerer
 
     answerer = Answerer(model)
-    ((_, inputs),) = answerer.inputs(answerer.table_of([next(csv.reader([x], skipinitialspace=True))]))
+    ((_, inputs),) = answerer.inputs(
+        answerer.table_of([next(csv.reader([x], skipinitialspace=True)) if "," in x else x.split()])
+    )
     label = answerer.encoding.label
     (target,) = label.read(answerer.table_of([[y]]), 0)
     if target != target or (label.classes and target <= NO_LABEL):

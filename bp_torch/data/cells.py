@@ -13,6 +13,7 @@ MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", 
 # Among words, these can be names in their own right.
 MISSING_NUMBER = MISSING | {"-", "--", "–", "—", ".", "..", "na", "n.a.", "none", "None", "missing", "unknown"}
 _MISSING_NUMBER_IN_ANY_CASE = {text.casefold() for text in MISSING_NUMBER}
+LABEL_NAMES = ("label", "class", "target", "y")
 TRUTH = {"false": False, "true": True}
 
 _AMOUNT = re.compile(

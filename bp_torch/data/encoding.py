@@ -56,6 +56,7 @@ class Encoding:
     scales: list[float]
     units: list[str]
     categories: list[Categories]
+    decimal: str | None = None  # the training file's mark
 
     @classmethod
     def identity(cls, features: int, classes: Sequence[Class]) -> Self:

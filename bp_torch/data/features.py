@@ -1,5 +1,6 @@
 """Learning an `Encoding` from the training rows: what each column is, and its scale or its categories."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat
 
 MOST_LEVELS = 100
+_COUNTER = re.compile(r"|#|n|nr?o?\.?|num(?:ber)?|row|obs|case|sample|s\.? ?no\.?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class _Learner:
         if is_pixel.any():
             low, high = self._range(columns[is_pixel])
             means[is_pixel] = floor = max(low, 0.0)
-            scales[is_pixel] = max(high - floor, -low) or 1.0
+            scales[is_pixel] = max(high - floor, -low) * (high > low)
             image = image and pixels.with_tones(table, image, sample, low, high)
         if not is_pixel.all():
             means[~is_pixel], scales[~is_pixel] = self._moments(columns[~is_pixel], sample[:, ~is_pixel])
@@ -83,6 +85,7 @@ class _Learner:
             scales.tolist(),
             units,
             categories,
+            Counter(table.decimals.values()).most_common(1)[0][0] if table.decimals else None,
         )
         return encoding, image if image and image.size == encoding.features else None
 
@@ -138,15 +141,21 @@ class _Learner:
             if j not in self.roles.numeric and cells.is_id_name(table.names[j]):
                 is_id[place] = self._set_aside_as_id(j, Survey(table, j, self.sample_rows))
         # A file sorted by class gives its labels away in its row numbers.
-        span = np.ptp(sample.astype(np.float64), axis=0) if len(columns) + len(self.categorical) > 1 else 0
-        for place in np.flatnonzero(
-            ~is_id & (span < table.count) & (span >= len(sample) - 1) & (len(sample) >= 10)
-        ).tolist():
+        low, high = sample.min(0).astype(np.float64), sample.max(0).astype(np.float64)
+        is_counting = (low >= 0) & (high <= table.count) & (high - low >= len(sample) - 1)
+        is_counting[:1] |= columns[:1] == 0
+        for place in np.flatnonzero(is_counting & ~is_id).tolist():
             values, j = sample[:, place], int(columns[place])
-            is_counter = len(np.unique(values)) == len(values) and (values == np.rint(values)).all()
-            if is_counter and j not in self.roles.numeric and (len(columns) + len(self.categorical) - is_id.sum()) > 1:
+            is_alone = len(columns) + len(self.categorical) - is_id.sum() == 1
+            if j in self.roles.numeric or is_alone or not (values == np.rint(values)).all():
+                continue
+            is_index = j == 0 and not table.names[0] and any(table.names)  # as pandas and R write one
+            # A short column of 1, 2, 3 with a name of its own is more likely hours or years.
+            is_counter = table.count >= (10 if _COUNTER.fullmatch(table.names[j]) else 50)
+            is_counter &= low[place] >= 0 and high[place] <= table.count and len(np.unique(values)) == len(values)
+            if is_index or is_counter:
                 is_id[place] = True
-                self._leave_out(j, "row numbers")
+                self._leave_out(j, f"row numbers; --numeric {table.option(j)} keeps them")
         if len(columns) > 1 and columns[0] == 0 and not is_id[0] and not table.names[0] and table.label is None:
             first = sample[:, 0]
             if (first == np.rint(first)).all() and first.min() >= 10_000 and len(np.unique(first)) > 0.8 * len(first):
@@ -217,6 +226,11 @@ class _Learner:
         title, lines = self.table.title, []
         if is_pixel.any():
             what = counted(int(is_pixel.sum()), "pixel") if image is None else f"the pixels of {image} images"
+            what += (
+                f", taken to lie by {'rows' if image.order == 'C' else 'columns'}"
+                if image and not self.table.image
+                else ""
+            )
             lines.append(f"On one scale, divided by {scales[is_pixel][0]:.4g}: {what}.")
         if len(plain := columns[~is_pixel].tolist()):
             described = (title(j) + f" (in {self.units.get(j)})" * (j in self.units) for j in plain)

@@ -1,13 +1,15 @@
 """The label: which column it is, whether it holds classes or a quantity, and its values as targets."""
 
+import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from bp_torch.data import cells, numbers
 from bp_torch.data.phrases import counted, listed, quoted
-from bp_torch.data.readers.layout import LABEL_NAMES
 from bp_torch.data.survey import FEW, Survey, spread_over
 from bp_torch.data.table import Table, Values
 from bp_torch.errors import InputError
@@ -40,13 +42,14 @@ class Label:
         codes, texts = table.words(j)
         index = cells.Lookup(self.keys, table.decimals.get(j))
         is_missing = cells.is_missing_number if not isinstance(self.classes[0], str) else cells.is_missing
-        found = [index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS) for text in texts]
+        spelt = {spelling: i for i, spelling in enumerate(self.spellings)}
+        found = [spelt.get(text, index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS)) for text in texts]
         return np.array(found, np.int32).take(codes)
 
 
 def choose_column(table: Table, asked: str | None, ignored: set[int]) -> tuple[int, str]:
     """The label's column, and why it was chosen."""
-    if asked is not None and (table.label is None or quoted(asked) not in table.form):
+    if asked is not None and asked != table.label_name:
         return table.find(asked, "--label"), ""
     if table.no_label:
         raise InputError(table.no_label)
@@ -62,7 +65,7 @@ def choose_column(table: Table, asked: str | None, ignored: set[int]) -> tuple[i
             "If it has more, name their separator with --separator"
         )
     keys = {cells.name_key(table.names[j]): j for j in reversed(columns)}
-    name = next((name for name in LABEL_NAMES if name in keys), None)
+    name = next((name for name in cells.LABEL_NAMES if name in keys), None)
     j = columns[-1] if name is None else keys[name]
     survey = Survey(table, j, rows)
     if name is None:
@@ -113,7 +116,7 @@ def holds_quantity(table: Table, j: int, survey: Survey) -> bool:
     if table.image or cells.name_key(table.names[j]) == "class":
         return rarely_repeats and distinct > _MOST_WHOLE_CLASSES
     if distinct <= _MOST_WHOLE_CLASSES:
-        return rarely_repeats and distinct > 5
+        return (rarely_repeats and distinct > 5) or distinct == survey.filled > 3
     # Codes run from 0 or 1 with no gaps, and no end of the range is rare, as a quantity's ends are.
     counts = sorted(survey.counts.values())
     are_codes = survey.values[0] in (0, 1) and np.ptp(survey.values) == distinct - 1
@@ -121,7 +124,7 @@ def holds_quantity(table: Table, j: int, survey: Survey) -> bool:
 
 
 def quantities(table: Table, j: int, unit: str) -> Values:
-    parts = []
+    parts, table = [], replace(table, is_for_model=True)  # so that no message offers to ignore the label
     for part in table.parts:
         values = numbers.column(table, part, j, unit).astype(np.float64)[:, None]
         numbers.require_in_range(table, part, np.array([j]), values, abs(values) > numbers.LARGEST)
@@ -130,7 +133,7 @@ def quantities(table: Table, j: int, unit: str) -> Values:
 
 
 def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes: list[str]) -> tuple[Label, Values]:
-    """The classes in order, and each row's index among them. With `as_written`, only an empty cell is no label."""
+    """The classes in order, and each row's index among them. With `as_written`, each text is a class of its own."""
     codes, texts = table.words(j)
     if len(texts) > MAX_CLASSES:
         raise InputError(
@@ -142,25 +145,34 @@ def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes:
     # Beside EU and AS, NA is North America.
     are_initials = all(len(text) == 2 and text.isupper() for text in survey.counts)
     decimal = table.decimals.get(j) or cells.decimal_mark(texts)
+    key_of: Callable[[str], str] = cells.tidy if as_written else partial(cells.key, decimal=decimal)
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(map(cells.tidy, texts), np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
         is_missing = cells.is_missing_number(text) if is_numbers else cells.is_missing(text)
         if count and text and (as_written or not is_missing or (text == "NA" and are_initials)):
-            groups[cells.key(text, decimal)][text] += count
+            groups[key_of(text)][text] += count
     spellings = {key: group.most_common(1)[0][0] for key, group in groups.items()}
     if merged := [" = ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]:
         notes.append(f"Spellings of one class: {listed(merged, 4)}.")
 
-    values: dict[str, Class] = dict(spellings)
-    if all(spelling.casefold() in cells.TRUTH for spelling in spellings.values()):
-        values = {key: key == "1" for key in spellings}
-    elif all((found := cells.amount(key)) and not found.unit and np.isfinite(found.value(".")) for key in spellings):
-        are_whole = all(key.lstrip("-").isdigit() for key in spellings)
-        values = {key: int(key) if are_whole else float(key) for key in spellings}
-    order = sorted(values, key=lambda key: key if isinstance(values[key], str) else values[key])
+    values = dict(zip(spellings, _values(list(spellings.values()), decimal), strict=True))
+    order = sorted(
+        values, key=lambda key: (value.casefold(), value) if isinstance(value := values[key], str) else value
+    )
     if len(order) < 2:
         has = f"only one class, {quoted(spellings[order[0]])}" if order else "no labels"
         raise InputError(f"{table.source} has {has}; expected two classes or more, or another column as --label")
     index = {key: i for i, key in enumerate(order)}
-    y = np.array([index.get(cells.key(text, decimal), NO_LABEL) for text in texts], np.int32).take(codes)
+    y = np.array([index.get(key_of(text), NO_LABEL) for text in texts], np.int32).take(codes)
     return Label([values[key] for key in order], [spellings[key] for key in order]), y
+
+
+def _values(spellings: list[str], decimal: str | None) -> Sequence[Class]:
+    """Numbers or truth values, if they all are and none loses by it, as 007 would."""
+    keys = [cells.key(spelling, decimal) for spelling in spellings]
+    are_numbers = all((found := cells.amount(key)) and not found.unit and np.isfinite(found.value(".")) for key in keys)
+    if not are_numbers or len(set(keys)) < len(keys) or any(re.match(r"0\d", spelling) for spelling in spellings):
+        return spellings
+    if all(spelling.casefold() in cells.TRUTH for spelling in spellings):
+        return [key == "1" for key in keys]
+    return [*map(int if all(key.lstrip("-").isdigit() for key in keys) else float, keys)]

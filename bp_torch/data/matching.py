@@ -9,7 +9,6 @@ from bp_torch.data import cells
 from bp_torch.data.encoding import ABSENT, Encoding
 from bp_torch.data.labels import NEW_CLASS
 from bp_torch.data.phrases import counted, listed, quoted
-from bp_torch.data.readers.layout import LABEL_NAMES
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import Part, Table, Values
 from bp_torch.errors import InputError
@@ -20,18 +19,19 @@ def request_for(encoding: Encoding, image: ImageFormat | None, asked: Request) -
     """`asked`, with what a reader should know of the model."""
     names = frozenset(cells.name_key(name) for name in encoding.names if name)
     values = frozenset([*encoding.label.keys, *(level for each in encoding.categories for level in each.levels)])
-    return replace(asked, for_model=True, names=names, values=values, image=image)
+    widths = frozenset([len(encoding.names), len(encoding.names) - 1, len(encoding.used)])
+    return replace(
+        asked, for_model=True, names=names, values=values, usual_decimal=encoding.decimal, widths=widths, image=image
+    )
 
 
 def match(encoding: Encoding, image: ImageFormat | None, table: Table, first: Part, label: str | None) -> Values:
     """For each column of the training table, this table's, or ABSENT. `label` is the user's word on its label."""
     where = np.full(len(encoding.names), ABSENT)
     others = [j for j in range(len(where)) if j != encoding.label_column]
-    own_label = table.label if label is None or quoted(label) in table.form else table.find(label, "--label")
+    own_label = table.label if label in (None, table.label_name) else table.find(str(label), "--label")
     if table.is_sparse:
-        places = {name: j for j, name in enumerate(table.names)}
-        names = [encoding.names[j] for j in others]
-        where[others] = [places.get(name if name.isdigit() else str(k), ABSENT) for k, name in enumerate(names, 1)]
+        where[others] = _sparse_columns(encoding, table, len(others))
     elif any(table.names) and any(encoding.names) and not _is_from_sparse(encoding):
         _match_names(encoding, table, where)
     else:
@@ -48,6 +48,21 @@ def match(encoding: Encoding, image: ImageFormat | None, table: Table, first: Pa
     if own_label is not None:
         where[encoding.label_column] = own_label
     return where
+
+
+def _sparse_columns(encoding: Encoding, table: Table, count: int) -> list[int]:
+    """LIBSVM's indices count from 0 or from 1, and a file need not show which."""
+    places = {int(name): j for j, name in enumerate(table.names[:-1])}
+    top, is_alike = max(places), _is_from_sparse(encoding)
+    if 0 in places:
+        first = int(is_alike and encoding.names[0] == "1" and top >= count)
+    else:
+        first = int(not (is_alike and encoding.names[0] == "0" and top != count))
+    if top >= first + count and not is_alike:
+        raise InputError(f"{table.source} has features up to index {top:,}; the model expects {count:,}")
+    beyond = f" Those above {first + count - 1:,} are not used: training had none." * (top >= first + count)
+    table.notes.append(f"Its indices are taken to count from {first}.{beyond}")
+    return [places.get(first + k, ABSENT) for k in range(count)]
 
 
 def _is_from_sparse(encoding: Encoding) -> bool:
@@ -99,8 +114,14 @@ def _placed_label(encoding: Encoding, table: Table, first: Part, columns: list[i
     if len(columns) != len(encoding.names):
         return None
     if not encoding.is_label_apart:
-        return columns[encoding.label_column]
-    if named := [j for name in LABEL_NAMES for j in columns if cells.name_key(table.names[j]) == name]:
+        if not _could_be_label(encoding, table, first, j := columns[encoding.label_column]):
+            raise InputError(
+                f"{table.source} has as many columns as the training file, but {table.title(j)} does not hold the "
+                "model's classes; give it a header, or name the column to pass over with --label"
+            )
+        table.notes.append(f"The columns are taken in the order of training, with {table.title(j)} as the label.")
+        return j
+    if named := [j for name in cells.LABEL_NAMES for j in columns if cells.name_key(table.names[j]) == name]:
         return named[0]
     ends = [j for j in (columns[0], columns[-1]) if _could_be_label(encoding, table, first, j)]
     if len(ends) == 2:  # a corner's pixels are all 0, which is also a class
@@ -116,11 +137,16 @@ def _placed_label(encoding: Encoding, table: Table, first: Part, columns: list[i
 def _could_be_label(encoding: Encoding, table: Table, first: Part, j: int) -> bool:
     if not encoding.label.classes:
         return True
-    return bool((encoding.label.read(Table(table.source, table.names, [first]), j) != NEW_CLASS).all())
+    is_new = encoding.label.read(Table(table.source, table.names, [first], decimals=table.decimals), j) == NEW_CLASS
+    return bool(is_new.mean() < 0.25)
 
 
 def _in_pixel_order(ours: ImageFormat | None, table: Table, columns: list[int]) -> Values:
     theirs = table.image
+    if ours is not None and theirs is None and ours.order != table.order:
+        table.notes.append(
+            f"Its pixels are taken to lie by {'rows' if ours.order == 'C' else 'columns'}, as in training."
+        )
     if ours is None or theirs is None:
         return np.array(columns)
     if str(ours) != str(theirs):

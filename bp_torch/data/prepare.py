@@ -49,7 +49,8 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None) -> D
     label, y = _learn_label(table, roles, choices.task, why, notes)
 
     train = _labelled_rows(table, y, notes)
-    has_own = "validation" in table.companions and choices.validation is None
+    has_own = "validation" in table.companions and not table.companions["validation"].no_label
+    has_own &= choices.validation is None
     share = 0.0 if has_own else split.default_share(len(train)) if choices.validation is None else choices.validation
     is_held = split.held_out(y.take(train) if label.classes else np.zeros(len(train), np.int8), share, choices.seed)
     train, held = train[~is_held], train[is_held]
@@ -61,11 +62,17 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None) -> D
     data = Dataset({"train": _only(examples, train)} | validation, label.classes, table.count, image, encoding, notes)
     companions = table.companions
     del table  # its memory is free for the next
-    if has_own:
-        data = _with_set(data, "validation", companions["validation"], choices.reading)
+    if not has_own and "validation" in companions:
+        del companions["validation"]
+        notes.append("Its own validation set is not used.")
     if test is not None:
-        return with_test(data, test, choices.reading)
-    return _with_set(data, "test", companions["test"], choices.reading) if "test" in companions else data
+        companions.pop("test", None)
+    for name, companion in companions.items():
+        if companion.no_label:
+            data.notes.append(f"Its {name} set has no labels, so it is not scored.")
+        else:
+            data = _with_set(data, name, companion, replace(choices.reading, label=None))
+    return data if test is None else with_test(data, test, choices.reading)
 
 
 def with_test(data: Dataset, path: PathName, reading: Request) -> Dataset:
@@ -80,7 +87,9 @@ def _encoding_of(data: Dataset) -> Encoding:
 
 def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Dataset:
     encoding, table = _encoding_of(data), table.whole()
-    where = match(encoding, data.image, table, table.spans[0][0], reading.label)
+    # --label is for the training file, unless that had no column to name.
+    is_for_this = encoding.is_label_apart and table.label is None and not table.no_label
+    where = match(encoding, data.image, table, table.spans[0][0], reading.label if is_for_this else None)
     if (j := int(where[encoding.label_column])) == ABSENT:
         raise InputError(f"{table.source} has no label column, so it cannot be a {name} set; `predict` needs none")
     notes = [
@@ -95,6 +104,11 @@ def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Datas
             raise InputError(f"{table.source} has none of the training set's classes: its labels are {names}")
         notes.append(f"{counted(len(new), 'row')} of classes that training never saw will count as wrong: {names}.")
     examples = _only(_encode(encoding, table, where, y, reading, notes), rows)
+    ours, theirs = (float(X[:1000].square().mean().sqrt()) for X in (data.sets["train"].X, examples.X))
+    if len(rows) > 10 and not ours / 20 < theirs < ours * 20:
+        notes.append(
+            f"Its values are {theirs / (ours or 1):.2g} times the size of the training set's: check the units."
+        )
     return replace(data, sets=data.sets | {name: examples}, notes=data.notes + notes)
 
 
@@ -133,7 +147,9 @@ def _learn_label(
     counts = np.bincount(y + 1)[1:]
     spellings = label.spellings if not isinstance(label.classes[0], str) else map(quoted, label.spellings)
     classes = listed((f"{spelling} ({count:,})" for spelling, count in zip(spellings, counts, strict=True)), 9)
-    notes += [f"{which} {len(counts):,} classes: {classes}.", *merges]
+    could_be_quantity = task is None and len(counts) > 4 and survey.kind == "numbers" and table.image is None
+    hint = " --task regression takes them as a quantity." * could_be_quantity
+    notes += [f"{which} {len(counts):,} classes: {classes}.{hint}", *merges]
     return label, y
 
 

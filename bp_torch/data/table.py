@@ -81,7 +81,10 @@ class Part:
         """Column j, or its chosen rows. Missing is the empty text."""
         column = self.column(j)
         if isinstance(column, np.ndarray):
-            column = pc.dictionary_encode(pa.array(column if chosen is None else column[chosen]))
+            native = np.result_type(column.dtype, np.float32 if column.dtype.kind == "f" else bool)
+            column = pc.dictionary_encode(
+                pa.array((column if chosen is None else column[chosen]).astype(native, copy=False))
+            )
             numbers = column.dictionary.to_numpy(zero_copy_only=False)
             return Words(column.indices.to_numpy(), ["" if n != n else cells.spelt(n) for n in numbers])
         if chosen is None:
@@ -100,6 +103,7 @@ class Table:
     form: str = ""  # how it was read, for messages
     notes: list[str] = field(default_factory=list)
     label: int | None = None  # the label's column, where the format itself says
+    label_name: str = ""  # of the array that it came from
     no_label: str = ""  # why there is none, where the format would have said
     image: ImageFormat | None = None
     order: Literal["C", "F"] = "C"  # of the pixels, if the rows turn out to be images
@@ -135,6 +139,7 @@ class Table:
             held += 4 * len(part) * len(self.names)
             if len(parts) % 16 == 0:
                 memory.require(held, job)
+        pa.default_memory_pool().release_unused()
         if not any(map(len, parts)):
             raise InputError(f"{self.source} has no rows of data; expected a row for each example")
         return replace(self, parts=[part for part in parts if len(part)])
@@ -202,7 +207,9 @@ class Table:
 
     def mistake(self, part: Part, i: int, j: int, what: str) -> InputError:
         column = f"column {self.title(j)}" if self.names[j] else self.title(j)
-        return InputError(f"{self.source}, row {part.rows[i]}, {column}: {what}")
+        is_first = part.rows[i] == 1 and "no header" in self.form
+        hint = ". If that row is a header, give --header 1" * bool(is_first)
+        return InputError(f"{self.source}, row {part.rows[i]}, {column}: {what}{hint}")
 
 
 def require_width(source: str, width: int) -> None:

@@ -31,9 +31,9 @@ class Answerer:
         self.encoding = model.encoding or Encoding.identity(model.network.architecture.sizes[0], model.classes)
 
     def read(self, path: Any, reading: Request) -> Table:
-        """A folder with a test set of its own stands for that set."""
+        """Data with a test set of its own stands for that set."""
         table = read(path, request_for(self.encoding, self.model.image, reading))
-        return table.companions.get("test", table) if table.source != str(path) else table
+        return table.companions.get("test", table)
 
     def inputs(self, table: Table, label: str | None = None) -> Iterator[tuple[Part, Tensor]]:
         """Each part of the table, as the network takes it."""
@@ -69,8 +69,7 @@ class Answerer:
 
     def table_of(self, rows: Any) -> Table:
         """From a DataFrame, a mapping of names to columns, an array, or lists. One row may stand alone."""
-        if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, dict) for row in rows):
-            rows = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+        rows = self._by_name(rows)
         if hasattr(rows, "items") and not hasattr(rows, "toarray"):
             names, columns = [str(name) for name, _ in rows.items()], [column for _, column in rows.items()]
             columns = [column if np.ndim(column) else [column] for column in columns]
@@ -83,19 +82,43 @@ class Answerer:
         table.is_for_model = True
         return table
 
+    def _by_name(self, rows: Any) -> Any:
+        """As a mapping of names to columns, if the rows carry names in some other way."""
+        if hasattr(rows, "_asdict"):
+            return rows._asdict()
+        if (
+            isinstance(rows, (list, tuple))
+            and rows
+            and all(hasattr(row, "keys") or hasattr(row, "_asdict") for row in rows)
+        ):
+            records = [dict(self._by_name(row)) for row in rows]
+            return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain(*records))}
+        if len(self.encoding.used) == 1 and getattr(rows, "name", None) == self.encoding.names[self.encoding.used[0]]:
+            return {rows.name: rows}
+        names = getattr(rows, "column_names", None) or getattr(getattr(rows, "dtype", None), "names", None)
+        if names or (isinstance(getattr(rows, "columns", None), list) and not hasattr(rows, "items")):
+            return {name: np.asarray(rows[name]) for name in names or rows.columns}
+        return rows
+
     def _table_of_array(self, rows: Any) -> Table:
-        rows = rows.detach().cpu() if isinstance(rows, Tensor) else rows.toarray() if hasattr(rows, "toarray") else rows
+        if isinstance(rows, Tensor):
+            rows = rows.detach().to_dense().cpu()
+            rows = rows.float() if rows.dtype == torch.bfloat16 else rows
+        elif np.ma.isMaskedArray(rows):
+            rows = rows.astype(object).filled(np.nan)
         try:
-            array = np.asarray(rows)
+            array = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows)
             # Beside text, NumPy would turn the numbers into text as well.
             array = np.asarray(rows, object) if array.dtype.kind == "U" else array
-        except ValueError as error:
-            raise InputError("rows are of unequal length; expected the same columns in each") from error
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"rows cannot be made into one array ({error}); expected the same columns in each"
+            ) from error
         if array.ndim == 0 or array.dtype.kind not in "biufOS":
             raise InputError(f"rows is a {type(rows).__name__}; expected an array, a DataFrame or a list of rows")
         image = self.model.image
         if array.ndim == 1 and len(self.encoding.used) == 1:
             array = array[:, None]
-        elif array.ndim == 1 or (image and array.shape == (image.height, image.width, 3)[: 2 + (image.channels > 1)]):
+        elif array.ndim == 1 or (image and arrays.is_one_image(array, image)):
             array = array[None]
         return arrays.table_of("rows", array, None, "C")

@@ -101,6 +101,8 @@ def _model(network: Network, metadata: dict[str, str]) -> Model:
         encoding = Encoding.from_json(metadata["encoding"])
         if (encoding.features, encoding.label.classes) != (inputs, classes):
             raise ValueError("its encoding does not fit its network")
+    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        raise ValueError("some of its weights are not numbers")
     if len(classes) not in (0, max(2, outputs)) or (image and image.size != inputs):
         raise ValueError("its classes or its image do not fit its network")
     return Model(network, classes, encoding, image)

@@ -20,6 +20,8 @@ def numpy_variables(path: Path) -> Variables:
             if isinstance(loaded, np.ndarray):
                 return {"X": np.asarray(loaded)}
             with loaded:
+                if {"data", "format", "shape"} <= set(loaded.files):
+                    raise InputError(f"{path} is one of SciPy's sparse matrices; save it with its labels as LIBSVM")
                 memory.require(sum(entry.file_size for entry in loaded.zip.infolist()), f"unpacking {path}")
                 return {name: _unless_pickled(loaded, name) for name in loaded.files}
         except ValueError as error:

@@ -35,32 +35,45 @@ def read(source: str, variables: Variables, request: Request, form: str, order: 
 
     which = "" if _named(arrays, "X", "") else "train"
     X, y = _named(arrays, "X", which), _named(arrays, "y", which)
-    y = request.label if request.label in arrays else y
+    has_usual_label = request.label not in arrays or request.label == y
+    y = y if has_usual_label else request.label
     vectors = [name for name, array in arrays.items() if array.size == max(array.shape, default=1) > 1]
     matrices = [name for name, array in arrays.items() if name not in (*vectors, y) and array.size > 1]
     if X is None and len(matrices) == 1:
         X = matrices[0]
-    if X is None and not matrices and len(vectors) > 1 and len({arrays[name].size for name in vectors}) == 1:
+    if not matrices and len(vectors) > (1 if X is None else 2) and len({arrays[name].size for name in vectors}) == 1:
         table = of_columns(source, vectors, [_vector(arrays[name]) for name in vectors])
         table.form = f"{form}, a variable for each column"
-        return table
+        return _noting_unused(table, everything, vectors)
     if X is None and request.for_model and len(arrays) == 1:
         (X,) = arrays
     if X is None:
         raise InputError(f"{holds}; expected a matrix of features called X, and labels called y")
     if y is None and len(fitting := [v for v in vectors if v != X and arrays[v].size in arrays[X].shape]) == 1:
         y = None if request.label else fitting[0]
+    used = []
 
     def table_for(X: str, y: str | None) -> Table:
-        features, labels = _aligned(source, X, y, arrays, order)
+        used.extend([X, y or ""])
+        features, labels = (
+            (_for_model(arrays[X], request, order), None) if y is None else _aligned(source, X, y, arrays, order)
+        )
         no_label = "" if y else f"{holds} and no labels; expected them in y, or --label with a column's number"
         described = f"{form}, {quoted(X)}" + (f" and {quoted(y)}" if y else "")
-        return table_of(source, features, labels, order, form=described, no_label=no_label)
+        return table_of(source, features, labels, order, form=described, no_label=no_label, label_name=y or "")
 
     table = table_for(X, y)
     for name in ("validation", "test"):
-        if (other_X := _named(arrays, "X", name)) not in (None, X) and (other_y := _named(arrays, "y", name)):
-            table.companions[name] = table_for(str(other_X), other_y)
+        if (other := _named(arrays, "X", name)) and other != X:
+            table.companions[name] = table_for(other, _named(arrays, "y", name) if has_usual_label else None)
+    return _noting_unused(table, everything, used)
+
+
+def _noting_unused(table: Table, variables: Variables, used: list[str]) -> Table:
+    if unused := [
+        name for name, value in variables.items() if name not in used and np.size(value) > (value is not None)
+    ]:
+        table.notes.append(f"Not used: {listed((_described(name, variables[name]) for name in unused), 4)}.")
     return table
 
 
@@ -87,15 +100,31 @@ def table_of(source: str, X: Values, labels: Column | None, order: Order, **fact
     return Table(source, [""] * (X.shape[1] + (labels is not None)), [part], label=label, **facts)
 
 
-def _aligned(source: str, X: str, y: str | None, arrays: Variables, order: Order) -> tuple[Values, Column | None]:
+def _is_stack(features: Values, order: Order) -> bool:
+    """MATLAB stacks images along the last axis."""
+    return order == "F" and features.ndim > 2 and features.shape[0] == features.shape[1]
+
+
+def _for_model(features: Values, request: Request, order: Order) -> Values:
+    """With no labels to count, only a model can say which axis has the examples."""
+    if request.image and is_one_image(features, request.image):
+        return features[None]
+    if features.ndim < 2:
+        features = features.reshape(-1, 1)
+    is_turned = features.ndim == 2 and len(features) in request.widths and features.shape[1] not in request.widths
+    return np.moveaxis(features, -1, 0) if is_turned or _is_stack(features, order) else features
+
+
+def is_one_image(array: Values, image: ImageFormat) -> bool:
+    sides = (image.height, image.width)
+    return array.shape in [(*sides, image.channels), (image.channels, *sides), *[sides] * (image.channels == 1)]
+
+
+def _aligned(source: str, X: str, y: str, arrays: Variables, order: Order) -> tuple[Values, Column]:
     """The features with their examples first, and a label for each."""
     features = arrays[X].reshape(-1, 1) if arrays[X].ndim < 2 else arrays[X]
-    # MATLAB stacks images along the last axis.
-    is_stack = order == "F" and features.ndim > 2 and features.shape[0] == features.shape[1]
-    if y is None:
-        return np.moveaxis(features, -1, 0) if is_stack else features, None
     labels = np.atleast_1d(arrays[y].squeeze())
-    for axis in (-1, 0) if is_stack else (0, -1):
+    for axis in (-1, 0) if _is_stack(features, order) else (0, -1):
         count = features.shape[axis]
         if labels.ndim <= 2 and count in labels.shape:
             if labels.ndim == 2:
@@ -133,6 +162,8 @@ def _flattened(variables: Variables, prefix: str = "") -> Iterator[tuple[str, An
     for name, value in variables.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) and value.dtype.names:
+            yield from ((field, value[field]) for field in value.dtype.names)
         else:
             yield prefix + name, value
 

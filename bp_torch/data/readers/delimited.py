@@ -1,7 +1,8 @@
 """Text with a row on each line. Arrow parses the regular blocks, and the `csv` module those that need a closer look."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow.csv
 from bp_torch.data import cells
 from bp_torch.data.phrases import quoted
 from bp_torch.data.readers import files, grid
-from bp_torch.data.readers.layout import SAMPLE_ROWS, Layout, Row, find_layout, first_rows
+from bp_torch.data.readers.header import Row
+from bp_torch.data.readers.layout import SAMPLE_ROWS, Layout, find_layout, first_rows
 from bp_torch.data.readers.records import SEPARATORS, Records, find_separator, single_spaced
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import Column, Part, Table, in_parallel
@@ -21,6 +23,7 @@ from bp_torch.errors import InputError
 BLOCK_BYTES = 2**22
 _HEAD_BYTES = 2**24  # the most that is searched for the layout
 _NULLS = [padding + text for text in cells.MISSING_NUMBER for padding in ("", " ")]
+_MARKED_NUMBER = re.compile(rb'(?<![^;|\s"])-?\d+[.,][\d.,]+(?![^;|\s"])')
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -29,16 +32,17 @@ def read(path: Path, request: Request) -> Table:
     head, wanted = b"", SAMPLE_ROWS + (request.header or 0)
     while head.count(b"\n") < wanted and len(head) < _HEAD_BYTES and (more := next(blocks, None)):
         head += more
-    separator = request.separator or find_separator(head)
+    separator = request.separator or find_separator(head, request)
     records = Records(source, head, separator)
     rows = first_rows(records, after=request.header or 0)
     layout = find_layout(source, rows, request)
-    if separator == ";" and layout.decimal is None:
-        _require_no_thousands_points(source, [row for row in rows if row.number >= layout.start])
+    blocks = chain([head[records.starts[layout.start] :]], blocks)
+    if separator != "," and layout.decimal is None:
+        blocks = _watching_marks(source, blocks, separator)
 
     size = path.stat().st_size
     parser = _Parser(source, layout, separator, request, compact=not request.precise and len(head) > BLOCK_BYTES // 2)
-    parts = parser.parts(chain([head[records.starts[layout.start] :]], blocks))
+    parts = grid.noting_empty_rows(parser.parts(blocks), layout)
     form = [f"separated by {SEPARATORS.get(separator) or quoted(separator)}", layout.form]
     form += ["decimal commas"] * (layout.decimal == ",")
     # The first rows may be shorter than the rest, so this errs low. `Table.whole` keeps watch from there.
@@ -46,12 +50,19 @@ def read(path: Path, request: Request) -> Table:
     return Table(source, layout.names, parts, ", ".join(form), layout.notes, decimals=layout.decimals, size=4 * values)
 
 
-def _require_no_thousands_points(source: str, rows: Sequence[Row]) -> None:
-    """Semicolons usually go with decimal commas, and 1.234 is then over a thousand."""
-    for row in rows:
-        for cell in row.cells:
-            if (found := cells.amount(cell)) and found.is_ambiguous:
-                raise InputError(f"{source}, row {row.number}: {cells.ambiguity(cell)}")
+def _watching_marks(source: str, blocks: Iterator[bytes], separator: str) -> Iterator[bytes]:
+    """For a file whose first rows did not show its decimal mark. Beside decimal commas, 1.234 is over a thousand."""
+    for block in blocks:
+        if b"." in block or b"," in block:
+            texts = [found[0].decode() for found in islice(_MARKED_NUMBER.finditer(block), 5000)]
+            mark = cells.decimal_mark(texts)
+            doubtful = [text for text in texts if (found := cells.amount(text)) and found.is_ambiguous]
+            if mark == ".":
+                yield from chain([block], blocks)
+                return
+            if doubtful and (mark == "," or separator == ";"):
+                raise InputError(f"{source}: {cells.ambiguity(doubtful[0])}")
+        yield block
 
 
 class _Parser:
@@ -70,19 +81,22 @@ class _Parser:
         )
 
     def parts(self, blocks: Iterator[bytes]) -> Iterator[Part]:
-        number = self.layout.start
+        number, spanning = self.layout.start, ""
         marked = ((block, after == b"") for block, after in pairwise(chain(blocks, [b""])))
         for block, is_last, part in in_parallel(lambda pair: (*pair, self._regular(*pair)), marked):
             if part is None:
                 records = Records(self.source, block, self.separator, number)
                 rows = [self._without_doubled_tabs(row) for row in records]
-                rows = grid.without_total(rows, self.request, self.layout.notes) if is_last else rows
+                rows = grid.without_footer(rows, self.layout, self.request) if is_last else rows
                 part = grid.part_of_rows(self.source, rows, self.layout, self.compact)
                 number = records.number + 1
+                spanning = spanning or records.spanning
             else:
                 part.rows = range(number, number + len(part))
                 number += len(part)
             yield part
+        if spanning:
+            self.layout.notes.append(f"Quoted cells run over several lines; the first is in {spanning}.")
 
     def _without_doubled_tabs(self, row: Row) -> Row:
         """Tabs that were typed to line a row up. Real empty cells would not make it too long."""
@@ -94,7 +108,7 @@ class _Parser:
         layout = self.layout
         if is_last:
             block = block.rstrip(b"\r\n")
-            if grid.TOTAL.search(block[-100 * len(layout.names) :].decode(errors="ignore")):
+            if grid.may_end_with_footer(block[-100 * len(layout.names) :].decode(errors="ignore")):
                 return None
         if self.separator == " " and any(gap in block for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r", b"\r ")):
             block = single_spaced(block) + b"\n"

@@ -14,8 +14,9 @@ import charset_normalizer
 from bp_torch.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_LONGEST_ROW = 2**26  # bytes
+LONGEST_ROW = 2**26  # bytes
 _LONGEST_QUOTATION = 2**20  # bytes
+_BESIDE_A_CELL = b",;\t| \r\n"
 _MISFITS = {
     rb"(?i)\W*<(?:!doctype html|html|head|body|!--)": "an HTML page, not data; download it again",
     rb"\s*<\?xml": "XML; save it as CSV",
@@ -69,15 +70,30 @@ def blocks(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
     for chunk in _utf8(path, encoding, size):
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         block = rest + memoryview(chunk)[:end]
-        # A lone quote, as in 5" pipe, never closes: do not wait for it for ever.
-        is_in_quotes = b'"' in block and block.count(b'"') % 2 and len(block) < 2 * size + _LONGEST_QUOTATION
-        if end and not is_in_quotes:
+        # A quote that never closes is named later: do not wait for it for ever.
+        if end and not (len(block) < 2 * size + _LONGEST_QUOTATION and _ends_in_quotes(block)):
             rest = chunk[end:]
             yield block
-        elif len(rest := block + chunk[end:]) > size + _LONGEST_ROW:
-            raise InputError(f"{path} has a line of over {_LONGEST_ROW >> 20} MB; expected a row on each line")
+        elif len(rest := block + chunk[end:]) > size + LONGEST_ROW:
+            raise InputError(f"{path} has a line of over {LONGEST_ROW >> 20} MB; expected a row on each line")
     if rest:
         yield rest
+
+
+def _ends_in_quotes(block: bytes) -> bool:
+    """Judged by the last quote that is not doubled, since one such as in 5" pipe upsets any count of them."""
+    end = len(block)
+    while (last := block.rfind(b'"', 0, end)) >= 0:
+        end = last
+        while block[end - 1 : end] == b'"':
+            end -= 1
+        if (last - end) % 2 == 0:
+            could_open, could_close = (
+                block[end - 1 : end] in _BESIDE_A_CELL,
+                block[last + 1 : last + 2] in _BESIDE_A_CELL,
+            )
+            return could_open and (not could_close or block.count(b'"') % 2 == 1)
+    return False
 
 
 def _utf8(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
@@ -87,7 +103,7 @@ def _utf8(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
             while chunk := file.read(size):
                 # ASCII says nothing about the encoding, and the first accent may come late.
                 if decoder is None and not chunk.isascii():
-                    chunk += b"" if b"\0" in chunk else file.readline(_LONGEST_ROW)
+                    chunk += b"" if b"\0" in chunk else file.readline(LONGEST_ROW)
                     decoder = codecs.getincrementaldecoder(encoding := _encoding_of(path, chunk))()
                 yield chunk if decoder is None else decoder.decode(chunk).replace("\ufeff", "").encode()
             if decoder:

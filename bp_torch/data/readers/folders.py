@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,19 +18,26 @@ from bp_torch.images import WHITE, ImageFormat, border, opened_image
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm", ".avif"}
 MOST_PIXELS = 64 * 64
-_SETS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SETS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+_SET = re.compile(r"(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?\d?", re.IGNORECASE)
 
 
 def read_folder(folder: Path, request: Request) -> Table:
-    inside = [path for path in sorted(folder.iterdir()) if path.is_dir() and not _is_hidden(path.name)]
-    sets = {_SETS.get(path.name.lower()): path for path in inside}
+    inside = _subfolders(folder)
+    sets = {found[1].lower(): path for path in inside if (found := _SET.fullmatch(path.name))}
     # "train" can also be a class, beside "car".
-    if "train" not in sets or None in sets:
+    if "train" not in sets or (len(sets) == 1 and not _subfolders(sets["train"])):
         return _read_classes(folder, request, request.image)
+    others = [quoted(path.name) for path in inside if path not in sets.values()]
     table = _read_classes(sets.pop("train"), request, request.image)
-    table.companions = {str(name): _read_classes(path, request, table.image) for name, path in sets.items()}
+    for name, path in sets.items():
+        table.companions["validation" if name == "val" else name] = _read_classes(path, request, table.image)
+    if others:
+        table.notes.append(f"Not read, as they are beside the training set: {listed(others, 3)}.")
     return table
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.is_dir() and not _is_hidden(path.name)]
 
 
 def read_image(path: Path, request: Request) -> Table:
@@ -43,7 +51,7 @@ def _read_classes(folder: Path, request: Request, image: ImageFormat | None) -> 
     paths = [path for path in found if path.suffix.lower() in SUFFIXES]
     if not paths:
         raise InputError(
-            f"{folder} holds no images and no IDX files; expected a subfolder of images for each class, or name a file"
+            f"{folder} holds no images, and no IDX files at its top; expected a subfolder for each class, or one file"
         )
     labels = [path.relative_to(folder).parent.parts[:1] for path in paths]
     labels_text = [os.fsencode(parts[0]).decode(errors="replace") if parts else "" for parts in labels]

@@ -21,8 +21,13 @@ def read_parquet(path: Path, request: Request) -> Table:
     with damage_named(path, "Parquet"), path.open("rb") as handle:
         described = ParquetFile(handle)
         fields, count = list(described.schema_arrow), described.metadata.num_rows
-    fields = [field for field in fields if not field.name.startswith("__index_level_")]  # a DataFrame's row names
+        index = (described.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    # A DataFrame's index is stored last, where it would be taken for the label.
+    fields = [field for field in fields if field.name not in index and not field.name.startswith("__index_level_")]
     odd = [field.name for field in fields if pa.types.is_nested(field.type) or "binary" in str(field.type)]
+    notes = [f"Not read, as they hold lists or bytes: {listed(map(quoted, odd))}."] if odd else []
+    if named := [name for name in index if isinstance(name, str) and not name.startswith("__")]:
+        notes.append(f"Not read, as it is the index: {listed(map(quoted, named))}.")
     names = [field.name for field in fields if field.name not in odd]
     step = max(1024, 4 * PART_VALUES // max(1, len(names)))
 
@@ -34,8 +39,12 @@ def read_parquet(path: Path, request: Request) -> Table:
                 yield Part.of_columns(columns, range(first, first + len(batch)), not request.precise and count > step)
                 first += len(batch)
 
-    notes = [f"Not read, as they hold lists or bytes: {listed(map(quoted, odd))}."] if odd else []
-    return Table(str(path), names, parts(), "Parquet", notes, size=4 * count * len(names))
+    has_label = any(cells.name_key(name) in cells.LABEL_NAMES for name in names)
+    is_label_odd = any(
+        cells.name_key(name) in cells.LABEL_NAMES or (name == fields[-1].name and not has_label) for name in odd
+    )
+    no_label = f"{path} needs --label, or other columns. {notes[0]}" if odd and (is_label_odd or len(names) < 2) else ""
+    return Table(str(path), names, parts(), "Parquet", notes, no_label=no_label, size=4 * count * len(names))
 
 
 def of_columns(source: str, names: list[str], columns: list[Any]) -> Table:
@@ -56,6 +65,9 @@ def _column(column: Any) -> Column:
         column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if pa.types.is_duration(column.type):  # in seconds, whatever its own unit
+        ticks = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
+        return np.asarray(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / ticks)
     if pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
         column = column.cast(pa.float64())
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):

@@ -58,6 +58,23 @@ class _Reader:
         if kind in ("scalar struct", "struct"):
             self._shape()
             return dict(self._members(int(self._field()[1])))
+        if kind in ("range", "double_range"):
+            next(self._lines, "")
+            start, stop, step = map(float, next(self._lines, "").split()[:3])
+            count = max(0, math.floor((stop - start) / step * (1 + 1e-15)) + 1)
+            memory.require(8 * count, f"a range of {count:,} values")
+            return start + step * np.arange(count)[None]
+        if kind == "diagonal matrix":
+            shape, _ = self._shape()
+            memory.require(8 * math.prod(shape), f"a matrix of shape {shape}")
+            dense = np.zeros(shape)
+            np.fill_diagonal(dense, self._numbers(min(shape)))
+            return dense
+        # A function handle keeps its own copies of variables, which must not be taken for the file's.
+        for line in iter(lambda: next(self._lines, ""), ""):
+            if (field := _FIELD.fullmatch(line)) and field[1] == "length":
+                self._members(int(field[2]))
+                break
         return None
 
     def _members(self, count: int) -> list[tuple[str, Any]]:

@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from bp_torch.data import cells
-from bp_torch.data.readers.layout import Row, first_rows
+from bp_torch.data.readers.files import LONGEST_ROW
+from bp_torch.data.readers.header import Row
+from bp_torch.data.readers.layout import first_rows
+from bp_torch.data.readers.request import Request
 from bp_torch.errors import InputError
 
 # Where two fit equally well, the earlier is the likelier: commas also occur within cells.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+csv.field_size_limit(LONGEST_ROW)
 
 
 class Records:
@@ -21,6 +25,7 @@ class Records:
         self._source, self._block, self._separator = source, block, separator
         self.number, self.end = first - 1, 0
         self.starts: dict[int, int] = {}  # each row's first byte
+        self.spanning = ""  # the first row that takes several lines
 
     def __iter__(self) -> Iterator[Row]:
         return self.rows(checked=True)
@@ -58,11 +63,12 @@ class Records:
         """A stray quote swallows the rows below it, up to the next quote."""
         try:
             list(self._split(iter(lines), strict=True))
-            # Lines that are each a whole row could be chance, if they are few and short.
+            # A comma or two on each line of a text can be chance.
             are_rows = all(line.count(self._separator) == width - 1 for line in lines)
-            is_sound = not are_rows or (width - 1) * len(lines) < 6
+            is_sound = not are_rows or (self._separator == "," and width < 4) or width < 2
         except csv.Error:
             is_sound = False
+        self.spanning = self.spanning or f"row {self.number}, of {len(lines)} lines"
         if not is_sound:
             raise InputError(
                 f"{self._source}, row {self.number}: a quote is not closed, and takes in the "
@@ -74,16 +80,19 @@ def single_spaced(block: bytes) -> bytes:
     return b"\n".join(b" ".join(line.split()) for line in block.splitlines())
 
 
-def find_separator(head: bytes) -> str:
+def find_separator(head: bytes, request: Request) -> str:
     """The one that gives most rows the same number of cells, and makes most cells numbers."""
     if told := re.match(rb'"?sep=([\t -~])"?[\r\n]', head):  # as Excel is told
         return told[1].decode()
-    best, best_fit = ",", (0.0, 0.0)
+    if 1 in request.widths and cells.name_key(head.partition(b"\n")[0].decode().strip('"\r')) in request.names:
+        return "\t"  # one column, whose numbers may hold commas and spaces
+    best, best_fit = "\t" if request.decimal == "," else ",", (0.0, 0.0)
     for separator in SEPARATORS:
-        if separator != " " and separator.encode() not in head[: 2**20]:
+        is_absent = separator != " " and separator.encode() not in head[: 2**20]
+        if is_absent or (separator == request.decimal and b'"' not in head):
             continue
         rows = first_rows(Records("", head, separator).rows(checked=False), most=40)
-        rows = [row for row in rows if not row.filled[0].startswith(("# ", "%", "@"))] or rows
+        rows = [row for row in rows if not row.is_comment] or rows
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         if not widths:
             continue
@@ -93,6 +102,7 @@ def find_separator(head: bytes) -> str:
             is_better = (evenness > 0.5, numbers, evenness) > (best_fit[0] > 0.5, best_fit[1], best_fit[0])
         elif best == "\t":  # a doubled tab is an empty cell only if the rows come out even that way
             is_better = evenness > best_fit[0] and numbers >= best_fit[1]
+            is_better |= evenness == best_fit[0] and best_fit[1] == 0 and numbers >= 4 * len(rows[-5:])
         else:
             is_better = evenness >= best_fit[0] and ((best == "," and numbers > best_fit[1]) or best_fit[0] < 0.3)
         if is_better:

@@ -20,4 +20,6 @@ class Request:
     for_model: bool = False
     names: frozenset[str] = frozenset()  # of its columns, as `cells.name_key` gives them
     values: frozenset[str] = frozenset()  # of its categories and classes, as `cells.key` gives them
+    usual_decimal: str | None = None  # in its training file
+    widths: frozenset[int] = frozenset()  # the numbers of columns that it takes
     image: ImageFormat | None = None

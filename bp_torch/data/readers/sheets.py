@@ -12,10 +12,13 @@ from bp_torch.data import cells
 from bp_torch.data.phrases import listed, quoted
 from bp_torch.data.readers import grid
 from bp_torch.data.readers.files import damage_named
-from bp_torch.data.readers.layout import Layout, Row, find_layout, first_rows
+from bp_torch.data.readers.header import Row
+from bp_torch.data.readers.layout import Layout, find_layout, first_rows
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import PART_VALUES, Part, Table
 from bp_torch.errors import InputError
+
+_COVER_ROWS = 10  # a sheet this short, or of one column, before a much longer one is a cover
 
 
 def read(path: Path, request: Request) -> Table:
@@ -25,10 +28,13 @@ def read(path: Path, request: Request) -> Table:
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         if request.sheet is None:
-            # A cover sheet of notes has one column.
-            opened = map(open_sheet, names)
-            sheet = next((each for each in opened if each.width > 1 and each.height > 1), None)
-            sheet = sheet or open_sheet(names[0])
+            sheet = open_sheet(names[0])
+            for name in names[1:]:
+                if sheet.width > 1 and sheet.height > _COVER_ROWS:
+                    break
+                other = open_sheet(name)
+                if other.width > 1 and (sheet.width < 2 or other.height > 3 * sheet.height):
+                    sheet = other
         elif asked := [each.name for each in sheets if cells.name_key(each.name) == cells.name_key(request.sheet)]:
             sheet = open_sheet(asked[0])
         else:
@@ -42,7 +48,9 @@ def read(path: Path, request: Request) -> Table:
         layout.notes.append(f"The other sheets are not read: {others}. --sheet picks one.")
     data = chain((row for row in head if row.number >= layout.start), rows)
     parts, form = _parts(str(path), data, layout, request), f"sheet {quoted(sheet.name)}, {layout.form}"
-    return Table(str(path), layout.names, parts, form, layout.notes, decimals=layout.decimals)
+    return Table(
+        str(path), layout.names, grid.noting_empty_rows(parts, layout), form, layout.notes, decimals=layout.decimals
+    )
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
@@ -57,4 +65,4 @@ def _parts(source: str, rows: Iterator[Row], layout: Layout, request: Request) -
     while following := list(islice(rows, step)):
         yield grid.part_of_rows(source, batch, layout, compact=False)
         batch = following
-    yield grid.part_of_rows(source, grid.without_total(batch, request, layout.notes), layout, compact=False)
+    yield grid.part_of_rows(source, grid.without_footer(batch, layout, request), layout, compact=False)
