@@ -71,6 +71,7 @@ def test_columns_are_matched_by_name_else_by_position(change, count, run, capsys
         ([*ROWS[:9], ["9", "1e50", "1", "Bonn", ""]], "row 10, column 'size': 1e+50 is too large"),
         ([[7, *row[:3], row[3]] for row in ROWS[1:]], "column 5 does not hold the model's classes"),
         ([ROWS[0], ["", "tbd", "", "Ulm", ""], *ROWS[1:]], "row 2, column 'size': 'tbd'"),
+        ([ROWS[0][1:4], [1, 5, 1000, "Bonn"]], "row 2 ('1 5 1000 Bonn') has 4 cells"),
         (ROWS[:1], "no rows"),
     ],
 )
@@ -202,6 +203,13 @@ def test_explain_takes_a_raw_row_and_its_label(run, capsys):
     encoding = bp.load(run).encoding
     assert f"{(2.5 - encoding.means[0]) / encoding.scales[0]:.3f}"[:-1] in capsys.readouterr().out
     assert "expected one of" in refusal(capsys, "explain", run, "--x", "1,2.5,1000,Bonn", "--y", "0")
+
+
+def test_format_2_opens_and_predicts_as_it_did(capsys):
+    rows = [["town", "price", "size"], ["BONN", "$1500", "-2"], ["Ulm", "", "0.1"]]
+    answers = predicted(capsys, write(rows), run=SAVED / "format_2")
+    assert [row[0] for row in answers] == ["prediction", "süß", "sauer"]
+    assert [float(row[1]) for row in answers[1:]] == pytest.approx([0.0154802, 0.5546786], abs=1e-6)
 
 
 def test_format_1_answers_from_the_command(capsys):

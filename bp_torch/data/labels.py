@@ -171,7 +171,11 @@ def _values(spellings: list[str], decimal: str | None) -> Sequence[Class]:
     """Numbers or truth values, if they all are and none loses by it, as 007 would."""
     keys = [cells.key(spelling, decimal) for spelling in spellings]
     are_numbers = all((found := cells.amount(key)) and not found.unit and np.isfinite(found.value(".")) for key in keys)
-    if not are_numbers or len(set(keys)) < len(keys) or any(re.match(r"0\d", spelling) for spelling in spellings):
+    if (
+        not are_numbers
+        or len(set(keys)) < len(keys)
+        or any(re.search(r"^0\d|[-)]$", spelling) for spelling in spellings)
+    ):
         return spellings
     if all(spelling.casefold() in cells.TRUTH for spelling in spellings):
         return [key == "1" for key in keys]

@@ -105,7 +105,7 @@ class Answerer:
             rows = rows.detach().to_dense().cpu()
             rows = rows.float() if rows.dtype == torch.bfloat16 else rows
         elif np.ma.isMaskedArray(rows):
-            rows = rows.astype(object).filled(np.nan)
+            rows = np.ma.filled(rows.astype(object), np.nan)
         try:
             array = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows)
             # Beside text, NumPy would turn the numbers into text as well.

@@ -28,14 +28,15 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def read(path: Path, request: Request) -> Table:
-    source, blocks = str(path), files.blocks(path, request.encoding, BLOCK_BYTES)
+    notes: list[str] = []
+    source, blocks = str(path), files.blocks(path, request.encoding, BLOCK_BYTES, notes)
     head, wanted = b"", SAMPLE_ROWS + (request.header or 0)
     while head.count(b"\n") < wanted and len(head) < _HEAD_BYTES and (more := next(blocks, None)):
         head += more
     separator = request.separator or find_separator(head, request)
     records = Records(source, head, separator)
     rows = first_rows(records, after=request.header or 0)
-    layout = find_layout(source, rows, request)
+    layout = find_layout(source, rows, request, notes)
     blocks = chain([head[records.starts[layout.start] :]], blocks)
     if separator != "," and layout.decimal is None:
         blocks = _watching_marks(source, blocks, separator)

@@ -64,10 +64,10 @@ def damage_named(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is damaged or cut short, and cannot be read as {kind} ({cause})") from error
 
 
-def blocks(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
+def blocks(path: Path, encoding: str | None, size: int, notes: list[str] | None = None) -> Iterator[bytes]:
     """The text in UTF-8, about `size` bytes at a time, never cut inside a line or a quoted cell."""
     rest = b""
-    for chunk in _utf8(path, encoding, size):
+    for chunk in _utf8(path, encoding, size, [] if notes is None else notes):
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         block = rest + memoryview(chunk)[:end]
         # A quote that never closes is named later: do not wait for it for ever.
@@ -96,7 +96,7 @@ def _ends_in_quotes(block: bytes) -> bool:
     return False
 
 
-def _utf8(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
+def _utf8(path: Path, encoding: str | None, size: int, notes: list[str]) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     with opened(path) as file:
         try:
@@ -105,6 +105,9 @@ def _utf8(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
                 if decoder is None and not chunk.isascii():
                     chunk += b"" if b"\0" in chunk else file.readline(LONGEST_ROW)
                     decoder = codecs.getincrementaldecoder(encoding := _encoding_of(path, chunk))()
+                    notes += ["It is not UTF-8, and is taken for cp1252; --encoding names another."] * (
+                        encoding == "cp1252"
+                    )
                 yield chunk if decoder is None else decoder.decode(chunk).replace("\ufeff", "").encode()
             if decoder:
                 decoder.decode(b"", final=True)

@@ -57,12 +57,12 @@ def without_footer(rows: list[Row], layout: Layout, request: Request) -> list[Ro
 
 
 def _is_footer(row: Row, above: list[Row], layout: Layout, request: Request) -> bool:
+    if len(row.cells) < len(layout.names) and row.is_comment:
+        return True
     word, j = row.filled[0], row.cells.index(row.filled[0])
     column = [cell for other in above for cell in other.cells[j : j + 1]]
     if cells.amount(word) or cells.is_missing_number(word) or word in column or cells.key(word) in request.values:
         return False
-    if len(row.cells) < len(layout.names) and row.is_comment:
-        return True
     if len(row.filled) == 1:
         return len(layout.names) > 1 and (":" in word or not any(character.isalnum() for character in word))
     if not all(cells.amount(cell) or cells.is_missing_number(cell) for cell in row.filled[1:]):

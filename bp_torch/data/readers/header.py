@@ -72,7 +72,7 @@ class Sample:
             return True
         is_number = cells.amount(row.filled[0]) is not None
         if len(row.cells) != self.width and not self._is_full(row):
-            return not is_number or len(row.filled) == 1 < self.width
+            return not is_number or self._has_header_below(row)
         j = row.cells.index(row.filled[0])
         is_known = self._is_usual(row, j) or (self.request.for_model and not self._has_header_below(row))
         return 2 * len(row.filled) <= self.used and not is_number and not is_known
@@ -132,6 +132,8 @@ class Sample:
             return self._are_numbers_names(row, numbers, words)
         if self.numeric and len(self.rows) > 1:
             return False  # its numbers are missing
+        if any(cells.name_key(cell) in cells.LABEL_NAMES and len(cell) > 1 for cell in row.cells):
+            return True
         if self.request.for_model:
             return len(words) == len(row.filled)
         repeating = [j for j, counts in enumerate(self.counts[: len(row.cells)]) if max(counts.values(), default=0) > 1]

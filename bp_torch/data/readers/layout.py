@@ -23,7 +23,7 @@ class Layout:
     plain: frozenset[int]  # the columns that so far hold nothing but ordinary numbers
     decimal: str | None  # of the file as a whole
     decimals: dict[int, str]
-    notes: list[str]
+    notes: list[str]  # it grows as the rest is read
 
     @property
     def form(self) -> str:
@@ -42,7 +42,7 @@ def first_rows(rows: Iterable[Row], after: int = 0, most: int = SAMPLE_ROWS) -> 
     return taken
 
 
-def find_layout(source: str, rows: Sequence[Row], request: Request) -> Layout:
+def find_layout(source: str, rows: Sequence[Row], request: Request, notes: list[str]) -> Layout:
     """`rows` are the first that are not empty, with their cells stripped."""
     if not rows:
         raise InputError(f"{source} is empty; expected a row for each example")
@@ -71,7 +71,7 @@ def find_layout(source: str, rows: Sequence[Row], request: Request) -> Layout:
         decimal = request.usual_decimal
     decimals = {j: mark for j in range(len(names)) if (mark := request.decimal or marks.get(j) or decimal)}
     plain = frozenset(j for j, texts in numbers.items() if decimals.get(j) == decimal and _are_plain(texts, decimal))
-    notes = [f"Skipped above the data: {listed(map(str, skipped), 3)}."] if skipped else []
+    notes += [f"Skipped above the data: {listed(map(str, skipped), 3)}."] if skipped else []
     return Layout(names, header.number if header else 0, data[0].number, plain, decimal, decimals, notes)
 
 
@@ -104,7 +104,9 @@ def _names(header: Row, data: Sequence[Row], width: int) -> list[str]:
     if len(names) == width - 1 and any(row.cells[width - 1 :] not in ([], [""]) for row in data):
         # R names its rows and leaves their column out of the header.
         firsts = {row.cells[0] for row in data if row.cells[0].isdigit() or not cells.amount(row.cells[0])}
-        return ["", *names] if len(firsts) == len(data) and not cells.is_id_name(names[0]) else names
+        is_counting = len(data) > 1 and [row.cells[0] for row in data] == [str(i + 1) for i in range(len(data))]
+        are_row_names = len(firsts) == len(data) and (len(data) >= 10 or is_counting) and not cells.is_id_name(names[0])
+        return ["", *names] if are_row_names else names
     return names + [""] * (len(names) == width - 1)
 
 

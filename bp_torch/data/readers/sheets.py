@@ -42,7 +42,7 @@ def read(path: Path, request: Request) -> Table:
 
     rows = _rows(sheet)
     head = first_rows(rows, after=request.header or 0)
-    layout = find_layout(str(path), head, request)
+    layout = find_layout(str(path), head, request, [])
     if request.sheet is None and len(names) > 1:
         others = listed(quoted(name) for name in names if name != sheet.name)
         layout.notes.append(f"The other sheets are not read: {others}. --sheet picks one.")
