@@ -127,6 +127,7 @@ def require_memory(architecture: Architecture, rows: int, dtype: torch.dtype, de
     values = _VECTORS * architecture.parameter_count + rows * architecture.sizes[-1]
     free = None
     if device.type == "cuda":
+        values += rows * architecture.sizes[0]  # X has yet to move there
         free = (
             torch.cuda.mem_get_info(device)[0]
             + torch.cuda.memory_reserved(device)

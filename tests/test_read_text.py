@@ -8,7 +8,6 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
 from data_helpers import as_text, assert_same_data, labels_of, load, raw_inputs, said, shop_rows, write
 from hypothesis import given
@@ -209,6 +208,11 @@ def test_labels_in_any_script_are_intact():
     assert set(load(write([[i * 0.37, i % 9, names[i % 5]] for i in range(300)])).classes) == set(names)
 
 
+def test_a_row_of_missing_values_is_a_row_and_an_empty_one_is_not():
+    data = load(write("a,b,label\n1,2,0\n\nNA,?,NA\n,,\n3,5,1\n"))
+    assert data.rows_read == 3 and "no label (the first is row 4)" in said(data) and "2 empty rows" in said(data)
+
+
 def test_decimal_commas_that_come_late_leave_no_thousands_misread():
     with pytest.raises(InputError, match=r"'1\.100'.*--decimal"):
         load(write("a;b;label\n" + "1;2;0\n3;4;1\n" * 100 + "9,5;1.100;0\n"))
@@ -250,6 +254,8 @@ def test_a_file_that_is_not_a_table_is_named_for_what_it_is(content, cause):
 
 
 def test_a_spreadsheet_reads_as_the_same_table():
+    import openpyxl
+
     book = openpyxl.Workbook()
     book.active.append(["Notes on the data"])
     sheet = book.create_sheet("Shops")

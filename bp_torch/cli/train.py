@@ -59,11 +59,12 @@ def add_command(commands: Any) -> None:
 
 def train(options: argparse.Namespace) -> int:
     from bp_torch.cli.progress import ProgressBar
-    from bp_torch.runs.run import SUMMARY_NAME, Run
+    from bp_torch.runs.run import SUMMARY_NAME, Run, require_free
     from bp_torch.training import Training
 
     # Before a large file is read for nothing.
-    device = device_of(options)
+    device, folder = device_of(options), options.out or _new_folder(options.data)
+    require_free(folder)
     whole_number("--seed", options.seed, 0, 2**32 - 1)
     whole_number("--iterations", options.iterations, 0)
     data = _digits(options) if options.data is None else _users_data(options)
@@ -84,7 +85,6 @@ def train(options: argparse.Namespace) -> int:
     training = Training(
         net, X, y, lam, options.optimizer, options.iterations, options.target_cost, options.cost, options.learning_rate
     )
-    folder = options.out or _new_folder(options.data)
     rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
     title = f"Training {net.architecture} on {rows} with {options.optimizer}, on {device.type}"
     try:
@@ -157,6 +157,8 @@ def _lambda(options: argparse.Namespace, net: "Network", data: "Dataset") -> flo
         return real_number("--lambda", 1.0 if options.lam is None else options.lam)
     from bp_torch.penalty import choose_lambda
 
+    if data.sets["train"].X.numel() > 10**6:  # it will take some seconds
+        print("Trying values of λ…", file=sys.stderr)
     lam, how = choose_lambda(net, *data.sets["train"], options.cost, options.iterations)
     print(f"λ = {lam:g}, {how}.", file=sys.stderr)
     return lam

@@ -16,6 +16,7 @@ _MISSING_NUMBER_IN_ANY_CASE = {text.casefold() for text in MISSING_NUMBER}
 LABEL_NAMES = ("label", "class", "target", "y")
 TRUTH = {"false": False, "true": True}
 
+_EVERYDAY = re.compile(r"-?(?:[0-9]{1,20}(?:\.(?:[0-9]{1,2}|[0-9]{4,30}))?)(?:[eE][-+]?[0-9]+)?")
 _AMOUNT = re.compile(
     r"(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<late_sign>-?)"
     r"(?P<digits>[0-9.,]*[0-9]\.?)(?P<exponent>[eE][-+]?[0-9]+)?"
@@ -80,9 +81,11 @@ def is_date(text: str) -> bool:
     return _DATE.fullmatch(tidy(text)) is not None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def amount(text: str) -> Amount | None:
     """The number in a cell such as 1,234.5, −3, (3.5), $12, 45%, 7 kg or TRUE."""
+    if _EVERYDAY.fullmatch(text):  # ten times as quick as the rest
+        return Amount(float(text), None if "." in text else float(text))
     if len(text := tidy(text)) > _LONGEST_NUMBER:
         return None
     text = _THOUSANDS_GAP.sub("", text.translate(_FULL_WIDTH).translate(_IN_NUMBERS))

@@ -21,6 +21,7 @@ from bp_torch.solvers.stops import StopReason
 from bp_torch.training import Progress, Training
 
 SUMMARY_NAME = "summary.json"
+_IN_USE = "is in use and will not be overwritten; expected a new or empty folder"
 
 
 class Run:
@@ -29,15 +30,12 @@ class Run:
     def __init__(self, folder: Path, training: Training, data: Dataset) -> None:
         self._folder, self._training, self._net, self._data = folder, training, training.net, data
         self._last: Progress | None = None
+        require_free(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            if any(folder.iterdir()):
-                raise FileExistsError
             self._dashboard = Dashboard(folder)
         except FileExistsError:
-            raise InputError(
-                f"{folder} is in use and will not be overwritten; expected a new or empty folder"
-            ) from None
+            raise InputError(f"{folder} {_IN_USE}") from None
         except OSError as error:
             raise InputError(f"cannot write to {folder} ({error.strerror}); expected a writable folder") from error
 
@@ -118,6 +116,11 @@ class Run:
         partial = self._folder / f"{name}.partial"
         partial.write_bytes(content)
         partial.replace(self._folder / name)
+
+
+def require_free(folder: Path) -> None:
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise InputError(f"{folder} {_IN_USE}")
 
 
 def _is_due(on_schedule: bool, is_new: bool, is_last: bool) -> bool:

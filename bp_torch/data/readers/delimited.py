@@ -17,7 +17,7 @@ from bp_torch.data.readers.header import Row
 from bp_torch.data.readers.layout import SAMPLE_ROWS, Layout, find_layout, first_rows
 from bp_torch.data.readers.records import SEPARATORS, Records, find_separator, single_spaced
 from bp_torch.data.readers.request import Request
-from bp_torch.data.table import Column, Part, Table, in_parallel
+from bp_torch.data.table import Column, Part, Table, Values, in_parallel
 from bp_torch.errors import InputError
 
 BLOCK_BYTES = 2**22
@@ -84,8 +84,8 @@ class _Parser:
     def parts(self, blocks: Iterator[bytes]) -> Iterator[Part]:
         number, spanning = self.layout.start, ""
         marked = ((block, after == b"") for block, after in pairwise(chain(blocks, [b""])))
-        for block, is_last, part in in_parallel(lambda pair: (*pair, self._regular(*pair)), marked):
-            if part is None:
+        for block, is_last, regular in in_parallel(lambda pair: (*pair, self._regular(*pair)), marked):
+            if regular is None:
                 records = Records(self.source, block, self.separator, number)
                 rows = [self._without_doubled_tabs(row) for row in records]
                 rows = grid.without_footer(rows, self.layout, self.request) if is_last else rows
@@ -93,8 +93,9 @@ class _Parser:
                 number = records.number + 1
                 spanning = spanning or records.spanning
             else:
-                part.rows = range(number, number + len(part))
-                number += len(part)
+                part, count = regular
+                part.rows = range(number, number + count) if len(part) == count else np.add(part.rows, number)
+                number += count
             yield part
         if spanning:
             self.layout.notes.append(f"Quoted cells run over several lines; the first is in {spanning}.")
@@ -104,8 +105,8 @@ class _Parser:
         is_lined_up = self.separator == "\t" and len(row.cells) > len(row.filled) == len(self.layout.names)
         return Row(row.number, row.filled) if is_lined_up else row
 
-    def _regular(self, block: bytes, is_last: bool) -> Part | None:
-        """The block's part, if every row is whole and every cell is as the first rows led us to expect."""
+    def _regular(self, block: bytes, is_last: bool) -> tuple[Part, int] | None:
+        """The block's part and its count of lines, if every row is whole and every cell is as the first rows led us to expect."""
         layout = self.layout
         if is_last:
             block = block.rstrip(b"\r\n")
@@ -127,12 +128,18 @@ class _Parser:
             column.to_numpy(zero_copy_only=False) if j in layout.plain else column
             for j, column in enumerate(batch.columns)
         ]
-        if _has_empty_row(columns) or (has_quotes and any(map(_has_doubtful_quotes, columns))):
+        if has_quotes and any(map(_has_doubtful_quotes, columns)):
             return None
-        return Part.of_columns(columns, range(len(table)), self.compact)
+        rows: range | Values = range(len(table))
+        if len(valueless := _rows_with_no_value(columns)):
+            # A row of NA or ? is an example; one of bare separators is not.
+            lines, nothing = block.splitlines(), b' \t"' + self.separator.encode()
+            rows = np.delete(np.arange(len(table)), [i for i in valueless if not lines[i].strip(nothing)])
+            columns = [column.take(rows) for column in columns]
+        return Part.of_columns(columns, rows, self.compact), len(table)
 
 
-def _has_empty_row(columns: Sequence[Column]) -> bool:
+def _rows_with_no_value(columns: Sequence[Column]) -> Values:
     is_empty = np.ones(len(columns[0]), bool)
     for column in columns:
         if isinstance(column, np.ndarray):
@@ -141,8 +148,8 @@ def _has_empty_row(columns: Sequence[Column]) -> bool:
             is_blank = pc.utf8_length(pc.utf8_trim_whitespace(column.dictionary)).to_numpy() == 0
             is_empty &= is_blank[column.indices.to_numpy()]
         if not is_empty.any():
-            return False
-    return True
+            break
+    return np.flatnonzero(is_empty)
 
 
 def _has_doubtful_quotes(column: Column) -> bool:

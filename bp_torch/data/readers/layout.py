@@ -12,7 +12,7 @@ from bp_torch.data.table import require_width
 from bp_torch.errors import InputError
 
 SAMPLE_ROWS = 120
-_SAMPLE_VALUES = 10_000
+_SAMPLE_VALUES = 4000
 
 
 @dataclass(frozen=True)
