@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import checkers
 import peers
+import tables
 import torch
 from faults import FAULTS
 
@@ -192,7 +193,8 @@ def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: C
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (training, gradient, command, checker, faults)}
+    every = (training, gradient, command, tables.reading, tables.rows, tables.quality, checker, faults)
+    sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, help="run one section")
     parser.add_argument("--repeats", type=int, default=15, help="starting weights, or runs, for each median")
