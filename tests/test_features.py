@@ -44,6 +44,7 @@ def test_the_label_is_the_one_asked_for_else_by_name_else_the_last(names, asked,
         (["", *AB[1:]], "has 1 empty cell"),
         ([f"note {i}" for i in range(120)], "holds free text"),
         (["2024-01-05", "2024-01-06"] * 60, "holds dates"),
+        (["NA", "a", "NA", "b"] * 30, "is missing in many rows"),
         (["a"] * 120, "has only one class"),
     ],
 )
@@ -145,6 +146,7 @@ def test_each_column_is_taken_for_what_it_is():
 
 def test_a_count_that_is_a_real_feature_stays():
     assert load(table(year=range(1900, 2020), x=X, label=AB)).encoding.features == 2
+    assert load(table(x=X, rank=np.argsort(X), label=AB)).encoding.features == 2
     assert load(table(hours=range(1, 13), x=X[:12], label=AB[:12])).encoding.features == 2
     assert load(table(t=range(120), out=X)).encoding.features == 1
 

@@ -111,6 +111,13 @@ def test_python_takes_frames_arrays_and_lists(run):
         model.predict(frame.drop(columns="town"))
 
 
+def test_a_frame_that_pandas_read_gives_the_command_s_answers(capsys):
+    rows = [[f"n{i}", ["None", "Some", "Much"][i % 3], i % 3] for i in range(30)]
+    trained(write([["name", "sport", "label"], *rows]), *QUICK)
+    expected = np.array(predicted(capsys, "data.csv")[1:], float)[:, 1:]
+    np.testing.assert_allclose(bp.load("run").predict_proba(pd.read_csv("data.csv")), expected, atol=1e-6)
+
+
 def test_a_class_that_looks_like_a_formula_stays_text(capsys):
     names = ["=1+1", "@SUM(A1)", "-x", "<b>x</b>", 'a;=2,"q"', "+1", "-1"]
     pd.DataFrame({"x": np.arange(70) % 7, "label": names * 10}).to_csv("data.csv", index=False)

@@ -143,6 +143,8 @@ def test_an_amount_is_read_in_each_country_s_spelling(cents, marks):
         ("@relation r\n@attribute a real\n@attribute class {x,y,z}\n@data\n1,2,x\n3,4,y\n5,3,x\n", 3, False),
         ("credit,pay,ok\ngood,50,1\npoor,20,0\ngood,60,1\npoor,25,0\naverage,40,1\n", 5, True),
         ('18.0  8  307.0  130.0  1\t"ford one"\n15.0  4  350.0  165.0  2\t"ford two"\n', 2, False),
+        (",u,kind\n0,x,cat\n1,y,dog\n2,x,dog\n3,y,cat\n", 4, True),
+        (",1940,1945,1950\nfood,22,44,0\nrent,10,15,1\nfun,3,5,1\n", 3, True),
         ("# a b y\n5 1 0\n2 7 1\n3 3 1\n", 3, True),
         ("red,big,yes\nred,small,no\nblue,big,no\nblue,small,yes\n", 4, False),
         ("colour,size,eat\nred,big,yes\nred,small,no\nblue,big,no\n", 3, True),
@@ -209,7 +211,7 @@ def test_labels_in_any_script_are_intact():
 
 
 def test_a_row_of_missing_values_is_a_row_and_an_empty_one_is_not():
-    data = load(write("a,b,label\n1,2,0\n\nNA,?,NA\n,,\n3,5,1\n"))
+    data = load(write("a,b,label\n\n1,2,0\nNA,?,NA\n,,\n3,5,1\n"))
     assert data.rows_read == 3 and "no label (the first is row 4)" in said(data) and "2 empty rows" in said(data)
 
 

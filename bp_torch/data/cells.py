@@ -57,7 +57,7 @@ class Amount(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff\u200b"))
+    return unicodedata.normalize("NFC", text.strip().strip("\0\x1a\ufeff\u200b"))
 
 
 def is_missing(text: str) -> bool:
@@ -162,4 +162,6 @@ class Lookup:
 
 def name_key(name: str) -> str:
     """The same for two spellings of a column's name."""
+    if re.fullmatch(r"Unnamed: \d+", name):  # as pandas calls a column with no name
+        return ""
     return " ".join(unicodedata.normalize("NFKC", tidy(name)).replace("_", " ").casefold().split())

@@ -122,7 +122,8 @@ class Encoding:
             j = int(where[each.column])
             codes, texts = part.words(j) if j != ABSENT else (np.zeros(len(part), int), ["0"])
             lookup = cells.Lookup(each.levels, table.decimals.get(j))
-            levels = np.array([lookup.find("" if cells.is_missing(text) else text, -1) for text in texts])
+            missing = lookup.find("", lookup.find("None", -1))  # pandas reads the category None as missing
+            levels = np.array([missing if cells.is_missing(text) else lookup.find(text, -1) for text in texts])
             places = row_starts + (start + levels).take(codes)
             if levels.min() < 0:
                 places = places[levels.take(codes) >= 0]

@@ -147,12 +147,13 @@ class _Learner:
         for place in np.flatnonzero(is_counting & ~is_id).tolist():
             values, j = sample[:, place], int(columns[place])
             is_alone = len(columns) + len(self.categorical) - is_id.sum() == 1
-            if j in self.roles.numeric or is_alone or not (values == np.rint(values)).all():
+            if j in self.roles.numeric or is_alone:
                 continue
             is_index = j == 0 and not table.names[0] and any(table.names)  # as pandas and R write one
-            # A short column of 1, 2, 3 with a name of its own is more likely hours or years.
+            # A short column of 1, 2, 3 with a name of its own is more likely hours, and a shuffled one is ranks.
             is_counter = table.count >= (10 if _COUNTER.fullmatch(table.names[j]) else 50)
-            is_counter &= low[place] >= 0 and high[place] <= table.count and len(np.unique(values)) == len(values)
+            is_counter &= low[place] >= 0 and high[place] <= table.count and (values == np.rint(values)).all()
+            is_counter &= len(np.unique(values)) == len(values) if j == 0 else (np.diff(values) > 0).all()
             if is_index or is_counter:
                 is_id[place] = True
                 self._leave_out(j, f"row numbers; --numeric {table.option(j)} keeps them")

@@ -72,7 +72,8 @@ def choose_column(table: Table, asked: str | None, ignored: set[int]) -> tuple[i
         doubt = _doubt(table, j, survey)
     else:
         is_coordinate = name == "y" and "x" in keys and survey.distinct > FEW and j != columns[-1]
-        doubt = "looks like a coordinate" if is_coordinate and Survey(table, columns[-1], rows).distinct <= FEW else ""
+        is_coordinate = is_coordinate and ("z" in keys or Survey(table, columns[-1], rows).distinct <= FEW)
+        doubt = "looks like a coordinate" * is_coordinate
     if doubt:
         which = f"its last column, {table.title(j)}," if name is None else table.title(j)
         raise InputError(
@@ -85,7 +86,7 @@ def choose_column(table: Table, asked: str | None, ignored: set[int]) -> tuple[i
 def _doubt(table: Table, j: int, survey: Survey) -> str:
     if survey.kind in ("dates", "free text"):
         return f"holds {survey.kind}"
-    if cells.is_id_name(table.names[j]) and survey.distinct == survey.filled:
+    if cells.is_id_name(table.names[j]) and (survey.distinct == survey.filled or survey.distinct > 2 * FEW):
         return "is an id"
     if survey.distinct == 1 and len(table.words(j).texts) == 1:
         return f"has only one class, {quoted(next(iter(survey.counts)))}"
@@ -96,7 +97,14 @@ def _doubt(table: Table, j: int, survey: Survey) -> str:
         else:
             codes, texts = part.words(j)
             empty += int(np.array([not cells.tidy(text) for text in texts]).take(codes).sum())
+    if not empty and 2 * survey.missing > survey.filled and not _are_initials(survey):
+        return "is missing in many rows"
     return f"has {counted(empty, 'empty cell')}" if empty else ""
+
+
+def _are_initials(survey: Survey) -> bool:
+    """Beside EU and AS, NA is North America."""
+    return bool(survey.counts) and all(len(text) == 2 and text.isupper() for text in survey.counts)
 
 
 def _likely(table: Table, columns: list[int], rows: Values) -> str:
@@ -142,14 +150,12 @@ def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes:
     is_numbers = survey.kind == "numbers" and not survey.unit and not as_written
     if is_numbers and not all(cells.amount(text) or cells.is_missing_number(text) for text in texts):
         quantities(table, j, "")  # names the stray cell
-    # Beside EU and AS, NA is North America.
-    are_initials = all(len(text) == 2 and text.isupper() for text in survey.counts)
     decimal = table.decimals.get(j) or cells.decimal_mark(texts)
     key_of: Callable[[str], str] = cells.tidy if as_written else partial(cells.key, decimal=decimal)
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(map(cells.tidy, texts), np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
         is_missing = cells.is_missing_number(text) if is_numbers else cells.is_missing(text)
-        if count and text and (as_written or not is_missing or (text == "NA" and are_initials)):
+        if count and text and (as_written or not is_missing or (text == "NA" and _are_initials(survey))):
             groups[key_of(text)][text] += count
     spellings = {key: group.most_common(1)[0][0] for key, group in groups.items()}
     if merged := [" = ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]:

@@ -93,7 +93,8 @@ class Answerer:
         ):
             records = [dict(self._by_name(row)) for row in rows]
             return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain(*records))}
-        if len(self.encoding.used) == 1 and getattr(rows, "name", None) == self.encoding.names[self.encoding.used[0]]:
+        is_series = isinstance(getattr(rows, "name", None), str)
+        if is_series and [rows.name] == [self.encoding.names[j] for j in self.encoding.used]:
             return {rows.name: rows}
         names = getattr(rows, "column_names", None) or getattr(getattr(rows, "dtype", None), "names", None)
         if names or (isinstance(getattr(rows, "columns", None), list) and not hasattr(rows, "items")):

@@ -106,7 +106,7 @@ class _Parser:
         return Row(row.number, row.filled) if is_lined_up else row
 
     def _regular(self, block: bytes, is_last: bool) -> tuple[Part, int] | None:
-        """The block's part and its count of lines, if every row is whole and every cell is as the first rows led us to expect."""
+        """The block's part and its count of lines, if every row is whole and every cell is of the expected kind."""
         layout = self.layout
         if is_last:
             block = block.rstrip(b"\r\n")

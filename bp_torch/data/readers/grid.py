@@ -75,7 +75,7 @@ def _is_footer(row: Row, above: list[Row], layout: Layout, request: Request) -> 
 
 def noting_empty_rows(parts: Iterable[Part], layout: Layout) -> Iterator[Part]:
     """An empty row among the data gets no answer, so those after it move up."""
-    expected, count, first = layout.start, 0, None
+    expected, count, first = layout.above + 1, 0, None
     for part in parts:
         if len(part):
             if lacking := int(part.rows[-1]) + 1 - expected - len(part):

@@ -93,7 +93,12 @@ class Sample:
         return any(other.number > row.number and self._words_among_numbers(other) for other in self.rows[:10])
 
     def _is_full(self, row: Row) -> bool:
-        return -1 <= len(row.cells) - self.width <= 1 and 2 * len(row.filled) > self.used
+        return -1 <= len(row.cells) - self.width <= 1 and 2 * (len(row.filled) + self._is_over_index(row)) > self.used
+
+    def _is_over_index(self, row: Row) -> bool:
+        """pandas and R leave the first name empty, above a different value for each row."""
+        values = [count for cell, count in self.counts[0].items() if cell]
+        return not row.cells[0] and len(values) > 1 and max(values) == 1
 
     def _recurs(self, row: Row, j: int) -> bool:
         if j >= self.width:
@@ -130,7 +135,7 @@ class Sample:
             return 2 * len(misplaced) >= len(numbers) or self._are_numbers_names(row, numbers, words)
         if numbers:
             return self._are_numbers_names(row, numbers, words)
-        if self.numeric and len(self.rows) > 1:
+        if self.numeric - ({0} if self._is_over_index(row) else set()) and len(self.rows) > 1:
             return False  # its numbers are missing
         if any(cells.name_key(cell) in cells.LABEL_NAMES and len(cell) > 1 for cell in row.cells):
             return True
@@ -158,6 +163,9 @@ class Sample:
             if j < self.width and row.cells[j].isdigit() and not any(map(str.isdigit, self.counts[j]))
         ]
         is_long = len(self.rows) > 10
+        is_series = len(set(values)) == len(values) > 2 and len({a < b for a, b in pairwise(values)}) == 1
+        if is_series and self._is_over_index(row) and (0 not in self.numeric or "1" in self.counts[0]):
+            return True
         if is_count:
             if len(values) > 5 or any(j in self.numeric for j in words) or any(j not in self.numeric for j in unlike):
                 return True
@@ -165,7 +173,6 @@ class Sample:
                 return True
             is_doubtful = len(values) > 2 or bool(unlike)
         else:
-            is_series = len(set(values)) == len(values) > 2 and len({a < b for a, b in pairwise(values)}) == 1
             is_series = is_series and not any(self._recurs(row, j) for j in numbers)
             if is_series and is_long and words and unlike == numbers:
                 return True

@@ -19,6 +19,7 @@ _SAMPLE_VALUES = 4000
 class Layout:
     names: list[str]
     header: int  # its row, or 0
+    above: int  # the last row that is not empty and not data, or 0
     start: int  # the first row of data
     plain: frozenset[int]  # the columns that so far hold nothing but ordinary numbers
     decimal: str | None  # of the file as a whole
@@ -71,8 +72,9 @@ def find_layout(source: str, rows: Sequence[Row], request: Request, notes: list[
         decimal = request.usual_decimal
     decimals = {j: mark for j in range(len(names)) if (mark := request.decimal or marks.get(j) or decimal)}
     plain = frozenset(j for j, texts in numbers.items() if decimals.get(j) == decimal and _are_plain(texts, decimal))
+    above = max((row.number for row in rows if row.number < data[0].number), default=0)
     notes += [f"Skipped above the data: {listed(map(str, skipped), 3)}."] if skipped else []
-    return Layout(names, header.number if header else 0, data[0].number, plain, decimal, decimals, notes)
+    return Layout(names, header.number if header else 0, above, data[0].number, plain, decimal, decimals, notes)
 
 
 def _require_no_thousands_points(
