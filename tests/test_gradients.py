@@ -154,7 +154,7 @@ def test_blocks_of_rows_add_up_to_the_whole(monkeypatch):
     cost = net.cost(X, y, 2.0)
     monkeypatch.setattr(objective, "_BLOCK_VALUES_ON_CPU", 1)
     in_blocks = objective.Objective(net.architecture, X, y, 2.0, "cross_entropy", like=X)
-    assert in_blocks.block_rows < len(X) / 2
+    assert objective.block_rows(net.architecture, X) < len(X) / 2
     assert_same(in_blocks(unroll(net.thetas())), (cost, unrolled_gradient(net, cost)))
 
 

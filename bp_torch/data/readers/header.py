@@ -164,7 +164,7 @@ class Sample:
         ]
         is_long = len(self.rows) > 10
         is_series = len(set(values)) == len(values) > 2 and len({a < b for a, b in pairwise(values)}) == 1
-        if is_series and self._is_over_index(row) and (0 not in self.numeric or "1" in self.counts[0]):
+        if is_series and self._is_over_index(row) and not any("." in cell for cell in self.counts[0]):
             return True
         if is_count:
             if len(values) > 5 or any(j in self.numeric for j in words) or any(j not in self.numeric for j in unlike):
