@@ -12,6 +12,8 @@ from PIL import Image, ImageOps
 
 from bp_torch.errors import InputError
 
+Order = Literal["C", "F"]  # by rows, as in NumPy's files and IDX; or by columns, as in MATLAB's and Octave's
+
 WHITE = 255
 
 
@@ -20,7 +22,7 @@ class ImageFormat:
     height: int
     width: int
     channels: int = 1  # or 3: red, green and blue
-    order: Literal["C", "F"] = "C"  # of the axes (height, width, channels), as NumPy names it. "F" is by columns
+    order: Order = "C"  # of the axes (height, width, channels)
     black: float = 0  # the values of a black pixel and a white one
     white: float = WHITE  # equal to black where they are not known
     on_black: bool = False  # whether the subjects are light on a dark ground, as MNIST's are
@@ -31,6 +33,11 @@ class ImageFormat:
     @property
     def size(self) -> int:
         return self.height * self.width * self.channels
+
+    @property
+    def lines(self) -> str:
+        """The order, in a word."""
+        return "rows" if self.order == "C" else "columns"
 
     def as_images(self, rows: NDArray[Any]) -> NDArray[Any]:
         """(count, size) → (count, height, width, channels)"""
@@ -62,9 +69,8 @@ def _as_seen(path: Path, side: int) -> Image.Image:
     if image.mode == "F":
         raise InputError(f"{path} has floating-point pixels, with no fixed white; save such images in an npz file")
     if image.mode.startswith("I"):
-        return Image.fromarray(
-            np.asarray(image, np.float32) / 257
-        )  # 16 bits, of which a scanner may use only the low ones
+        # 16 bits, of which a scanner may use only the low ones.
+        return Image.fromarray(np.asarray(image, np.float32) / 257)
     if image.has_transparency_data:
         image = image.convert("RGBA")
         pixels = np.asarray(image)

@@ -1,6 +1,7 @@
 """`bp-torch predict`."""
 
 import argparse
+import math
 import re
 import sys
 from pathlib import Path
@@ -58,8 +59,6 @@ def _header(answerer: "Answerer", answers: "Answers") -> list[str]:
 
 
 def _lines(answerer: "Answerer", answers: "Answers") -> str:
-    import math
-
     import pyarrow as pa
     import pyarrow.compute as pc
 

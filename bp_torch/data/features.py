@@ -11,7 +11,7 @@ from bp_torch.data.encoding import Categories, Encoding
 from bp_torch.data.labels import Label
 from bp_torch.data.phrases import counted, listed
 from bp_torch.data.survey import FEW, Survey, spread_over
-from bp_torch.data.table import Part, Table, Values, in_parallel
+from bp_torch.data.table import Part, Table, Values, Words, in_parallel
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat
 
@@ -208,7 +208,7 @@ class _Learner:
     def _levels(self, j: int) -> Categories | None:
         def count(pair: tuple[Part, Values]) -> dict[str, int]:
             codes, texts = pair[0].words(j)
-            return dict(zip(texts, np.bincount(codes.take(pair[1]), minlength=len(texts)).tolist(), strict=True))
+            return dict(Words(codes.take(pair[1]), texts).counts())
 
         spellings: Counter[str] = Counter()
         for each in in_parallel(count, self.picked):
@@ -227,11 +227,8 @@ class _Learner:
         title, lines = self.table.title, []
         if is_pixel.any():
             what = counted(int(is_pixel.sum()), "pixel") if image is None else f"the pixels of {image} images"
-            what += (
-                f", taken to lie by {'rows' if image.order == 'C' else 'columns'}"
-                if image and not self.table.image
-                else ""
-            )
+            if image and not self.table.image:
+                what += f", taken to lie by {image.lines}"
             lines.append(f"On one scale, divided by {scales[is_pixel][0]:.4g}: {what}.")
         if len(plain := columns[~is_pixel].tolist()):
             described = (title(j) + f" (in {self.units.get(j)})" * (j in self.units) for j in plain)

@@ -142,7 +142,7 @@ def quantities(table: Table, j: int, unit: str) -> Values:
 
 def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes: list[str]) -> tuple[Label, Values]:
     """The classes in order, and each row's index among them. With `as_written`, each text is a class of its own."""
-    codes, texts = table.words(j)
+    codes, texts = words = table.words(j)
     if len(texts) > MAX_CLASSES:
         raise InputError(
             f"{table.source}: the label has {len(texts):,} values; expected at most {MAX_CLASSES:,} classes"
@@ -153,7 +153,8 @@ def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes:
     decimal = table.decimals.get(j) or cells.decimal_mark(texts)
     key_of: Callable[[str], str] = cells.tidy if as_written else partial(cells.key, decimal=decimal)
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for text, count in zip(map(cells.tidy, texts), np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
+    for written, count in words.counts():
+        text = cells.tidy(written)
         is_missing = cells.is_missing_number(text) if is_numbers else cells.is_missing(text)
         if count and text and (as_written or not is_missing or (text == "NA" and _are_initials(survey))):
             groups[key_of(text)][text] += count

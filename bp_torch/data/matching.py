@@ -144,9 +144,7 @@ def _could_be_label(encoding: Encoding, table: Table, first: Part, j: int) -> bo
 def _in_pixel_order(ours: ImageFormat | None, table: Table, columns: list[int]) -> Values:
     theirs = table.image
     if ours is not None and theirs is None and ours.order != table.order:
-        table.notes.append(
-            f"Its pixels are taken to lie by {'rows' if ours.order == 'C' else 'columns'}, as in training."
-        )
+        table.notes.append(f"Its pixels are taken to lie by {ours.lines}, as in training.")
     if ours is None or theirs is None:
         return np.array(columns)
     if str(ours) != str(theirs):

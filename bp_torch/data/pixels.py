@@ -38,8 +38,9 @@ def with_tones(table: Table, image: ImageFormat, sample: Values, low: float, hig
         return image
     black = low if low < -high / 8 else 0.0
     white = 1.0 if 0.5 < high < 1.5 else WHITE if WHITE / 2 < high < WHITE else high
-    is_dark = border(image.as_images(sample)) < black + (white - black) / 2
-    is_black = np.median(border(image.as_images(sample))) < black + (white - black) / 4
+    borders = border(image.as_images(sample))
+    is_dark = borders < black + (white - black) / 2
+    is_black = np.median(borders) < black + (white - black) / 4
     return replace(image, black=black, white=white, on_black=bool(is_black and is_dark.mean() > 0.99))
 
 

@@ -24,10 +24,8 @@ def spread_over(rows: Values, width: int = 1) -> Values:
 
 class Survey:
     def __init__(self, table: Table, j: int, rows: Values) -> None:
-        codes, texts = table.words(j, rows)
         self._decimal = table.decimals.get(j)
-        counts = zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)
-        self.counts = {text: count for text, count in counts if not cells.is_missing(text)}
+        self.counts = {text: count for text, count in table.words(j, rows).counts() if not cells.is_missing(text)}
         self.filled = sum(self.counts.values())
         self.missing = len(rows) - self.filled
 

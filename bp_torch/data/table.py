@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from bp_torch import memory
 from bp_torch.data import cells
 from bp_torch.data.phrases import counted, quoted
 from bp_torch.errors import InputError
-from bp_torch.images import ImageFormat
+from bp_torch.images import ImageFormat, Order
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -34,6 +34,10 @@ class Words(NamedTuple):
 
     codes: Values
     texts: list[str]
+
+    def counts(self) -> Iterator[tuple[str, int]]:
+        """Each text, and how many rows have it."""
+        return zip(self.texts, np.bincount(self.codes, minlength=len(self.texts)).tolist(), strict=True)
 
 
 @dataclass
@@ -64,9 +68,9 @@ class Part:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def pieces(self, width: int) -> Iterator["Part"]:
-        """Cut so that each is of a modest size even with `width` columns, as one-hot inputs may have."""
-        step = max(64, 4 * PART_VALUES // width)
+    def pieces(self, rows: int) -> Iterator["Part"]:
+        """Views of so many rows each, but no fewer than 64."""
+        step = max(64, rows)
         for at in (slice(start, start + step) for start in range(0, len(self), step)):
             yield Part(self.matrix[at], {j: each[at] for j, each in self.apart.items()}, self.rows[at], self.files[at])
 
@@ -106,7 +110,7 @@ class Table:
     label_name: str = ""  # of the array that it came from
     no_label: str = ""  # why there is none, where the format would have said
     image: ImageFormat | None = None
-    order: Literal["C", "F"] = "C"  # of the pixels, if the rows turn out to be images
+    order: Order = "C"  # of the pixels, if the rows turn out to be images
     is_for_model: bool = False  # a trained model has already decided what each column is
     are_files: bool = False  # each row is an image file
     decimals: Mapping[int, str] = field(default_factory=dict)
@@ -122,11 +126,8 @@ class Table:
         """It shares the matrix's memory."""
         count, width = matrix.shape
         require_width(source, width)
-        step = max(64, PART_VALUES // max(1, width))
-        parts = [
-            Part(matrix[at], {} if labels is None else {width: labels[at]}, range(1, count + 1)[at])
-            for at in (slice(start, start + step) for start in range(0, count, step))
-        ]
+        whole = Part(matrix, {} if labels is None else {width: labels}, range(1, count + 1))
+        parts = list(whole.pieces(PART_VALUES // max(1, width)))
         is_labelled = labels is not None
         return cls(source, [""] * (width + is_labelled), parts, label=width if is_labelled else None, **facts)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from bp_torch.data.encoding import Encoding, Tally
 from bp_torch.data.matching import match, request_for
 from bp_torch.data.readers import Request, arrays, frames, read
-from bp_torch.data.table import Part, Table, Values
+from bp_torch.data.table import PART_VALUES, Part, Table, Values
 from bp_torch.errors import InputError
 from bp_torch.runs.scores import blocks, probabilities
 
@@ -37,7 +37,8 @@ class Answerer:
 
     def inputs(self, table: Table, label: str | None = None) -> Iterator[tuple[Part, Tensor]]:
         """Each part of the table, as the network takes it."""
-        parts = (piece for part in table.parts for piece in part.pieces(self.encoding.features))
+        rows = 4 * PART_VALUES // self.encoding.features  # one-hot inputs may be far wider than the table
+        parts = (piece for part in table.parts for piece in part.pieces(rows))
         if (first := next(parts, None)) is None:
             raise InputError(f"{table.source} has no rows of data; expected a row for each example")
         where = match(self.encoding, self.model.image, table, first, label)

@@ -29,7 +29,7 @@ def probabilities(net: Network, X: Tensor) -> Tensor:
 
 
 def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
-    """Accuracy, or errors in the label's own units. None for targets of any other kind."""
+    """Accuracy, or errors in the label's own units. Nothing for targets of any other kind."""
     examples = data.sets[name]
     if data.classes:
         right = sum(int((net.predict(X) == y).sum()) for X, y in _blocks(net, examples))

@@ -25,9 +25,8 @@ def read(name: str | os.PathLike[str], request: Request) -> Table:
 
 def _read(path: Path, request: Request) -> Table:
     if path.is_dir():
-        path = (
-            path / "raw" if (path / "raw").is_dir() and idx.images_in(path / "raw") else path
-        )  # as torchvision has it
+        if (path / "raw").is_dir() and idx.images_in(path / "raw"):  # as torchvision has it
+            path /= "raw"
         return idx.read_folder(path) if idx.images_in(path) else folders.read_folder(path, request)
     if not path.is_file():
         cause = "is a pipe or a device; save it to a file first" if path.exists() else "does not exist"

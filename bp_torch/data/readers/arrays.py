@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from bp_torch.data.readers.frames import column_of, of_columns
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import Column, Table, Values
 from bp_torch.errors import InputError
-from bp_torch.images import ImageFormat
-
-Order = Literal["C", "F"]  # NumPy's files and IDX are "C"; MATLAB's and Octave's are "F"
+from bp_torch.images import ImageFormat, Order
 
 _ROLES = {"X": "x|data|features|images|inputs|meas", "y": "y|labels?|class(?:es)?|targets?"}
 _SETS = {"": "", "train": "train(?:ing)?", "validation": "val(?:id|idation)?|cv", "test": "test(?:ing)?"}
@@ -86,8 +84,6 @@ def table_of(source: str, X: Values, labels: Column | None, order: Order, **fact
         if X.shape[3:] in ((), (1,), (3,)):
             image = ImageFormat(X.shape[1], X.shape[2], math.prod(X.shape[3:]), order)
         X = X.reshape(len(X), math.prod(X.shape[1:]), order=order)
-    if isinstance(labels, np.ndarray):
-        labels = labels.astype(labels.dtype.newbyteorder("="))
     if X.dtype.kind in "biuf":
         return Table.of_matrix(
             source, X.view(np.uint8) if X.dtype == bool else X, labels, image=image, order=order, **facts

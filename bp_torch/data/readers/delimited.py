@@ -68,13 +68,8 @@ def _watching_marks(source: str, blocks: Iterator[bytes], separator: str) -> Ite
 
 class _Parser:
     def __init__(self, source: str, layout: Layout, separator: str, request: Request, compact: bool) -> None:
-        self.source, self.layout, self.separator, self.request, self.compact = (
-            source,
-            layout,
-            separator,
-            request,
-            compact,
-        )
+        self.source, self.layout, self.separator = source, layout, separator
+        self.request, self.compact = request, compact
         self._names = [str(j) for j in range(len(layout.names))]
         types = {name: pa.float64() if j in layout.plain else _TEXT for j, name in enumerate(self._names)}
         self._conversion = pyarrow.csv.ConvertOptions(

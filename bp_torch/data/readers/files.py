@@ -105,9 +105,8 @@ def _utf8(path: Path, encoding: str | None, size: int, notes: list[str]) -> Iter
                 if decoder is None and not chunk.isascii():
                     chunk += b"" if b"\0" in chunk else file.readline(LONGEST_ROW)
                     decoder = codecs.getincrementaldecoder(encoding := _encoding_of(path, chunk))()
-                    notes += ["It is not UTF-8, and is taken for cp1252; --encoding names another."] * (
-                        encoding == "cp1252"
-                    )
+                    if encoding == "cp1252":
+                        notes.append("It is not UTF-8, and is taken for cp1252; --encoding names another.")
                 yield chunk if decoder is None else decoder.decode(chunk).replace("\ufeff", "").encode()
             if decoder:
                 decoder.decode(b"", final=True)

@@ -120,7 +120,7 @@ class Sample:
         names = {cells.name_key(cell) for cell in row.filled}
         known = names & self.request.names
         is_enough = 2 * len(known) > min(len(self.request.names), self.used) and len(known) > 0
-        # Names that are numbers could be data, unless they are all there and in the first row.
+        # Names that are numbers could be data, and are left to `_are_numbers_names`.
         return is_enough and (any(cells.amount(name) is None for name in known) and not self._is_known_data(row))
 
     def _is_known_data(self, row: Row) -> bool:

@@ -24,7 +24,6 @@ _BLOCK_BYTES = 2**20
 
 
 def recognises(head: str) -> bool:
-    """Clock times look like pairs too, but come out of order or with more colons."""
     lines = [text for line in head.splitlines()[:20] if (text := line.partition("#")[0].strip())]
     return any(":" in line for line in lines) and all(_LINE.fullmatch(line) for line in lines[:3])
 
