@@ -109,6 +109,11 @@ def test_many_distinct_numbers_mean_regression(labels, task, is_regression):
     assert (load(table(x=X, out=labels), task=task).classes == []) == is_regression
 
 
+def test_a_few_whole_numbers_spread_thinly_are_a_quantity_unless_they_are_codes():
+    assert load(table(x=X[:51], pay=[22 + i * i % 37 for i in range(51)])).classes == []
+    assert len(load(table(x=X[:51], kind=[1 + i % 17 for i in range(51)])).classes) == 17
+
+
 @pytest.mark.parametrize("missing", ["", "n/a", "?", "#DIV/0!", "NaN", "-", "N/A "])
 def test_a_missing_number_is_counted_and_the_column_stays_numeric(missing):
     data = load(table(x=[missing, *X[1:]], label=AB))

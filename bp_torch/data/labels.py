@@ -123,7 +123,8 @@ def holds_quantity(table: Table, j: int, survey: Survey) -> bool:
         return distinct > FEW or (rarely_repeats and distinct > 2)
     if table.image or cells.name_key(table.names[j]) == "class":
         return rarely_repeats and distinct > _MOST_WHOLE_CLASSES
-    if distinct <= _MOST_WHOLE_CLASSES:
+    is_thinly_spread = distinct > FEW and survey.filled < 5 * distinct
+    if distinct <= _MOST_WHOLE_CLASSES and not is_thinly_spread:
         return (rarely_repeats and distinct > 5) or distinct == survey.filled > 3
     # Codes run from 0 or 1 with no gaps, and no end of the range is rare, as a quantity's ends are.
     counts = sorted(survey.counts.values())
