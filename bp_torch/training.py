@@ -17,7 +17,7 @@ from bp_torch.solvers.solver import Solver
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array, require_finite
 
-_VECTORS = 36  # of the parameters' size, at L-BFGS's peak
+_VECTORS = 38  # of the parameters' size, at L-BFGS's peak
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,17 @@ class Progress:
     stop_reason: StopReason | None  # None until the end
     params: Tensor = field(repr=False, compare=False)  # unrolled, like the gradient
     gradient: Tensor = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class State:
+    """Beside the weights, all that a fit needs to go on from an iteration."""
+
+    iterations: int = 0
+    evaluations: int = 0
+    seconds: float = 0.0
+    stop_reason: StopReason | None = None
+    memory: dict[str, Tensor] = field(default_factory=dict)  # the solver's; at the start it has none
 
 
 Watcher = Callable[[Progress], object]
@@ -63,6 +74,26 @@ class Training:
         self._parameters = _checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         self.objective = Objective(net.architecture, X, y, lam, kind, like=net.weights[0])
+        self._start = State()
+        self._at_rest: tuple[Progress, Solver] | None = None
+
+    def go_on_from(self, state: State) -> None:
+        """`net` must hold the weights that went with `state`. The solver takes its memory out of it."""
+        if state.iterations > self.max_iterations:
+            raise InputError(
+                f"the run has taken {state.iterations} iterations, and {self.max_iterations} were asked for; "
+                "they count from its start, so ask for more"
+            )
+        self._start = state
+
+    def state(self) -> State | None:
+        """As of the last record, until the next iteration begins. None if the loop was left in mid-iteration."""
+        if self._at_rest is None:
+            return None
+        at, solver = self._at_rest
+        return State(
+            at.iterations, at.evaluations, at.seconds, at.stop_reason, solver.memory() if at.iterations else {}
+        )
 
     def start_solver(self) -> Solver:
         params = unroll(self.net.thetas())
@@ -96,21 +127,31 @@ class Training:
                 f"the starting cost ({float(solver.descent.cost)}) or its gradient overflows "
                 f"{solver.descent.params.dtype}; expected inputs, targets, weights and λ on a smaller scale"
             )
-        iterations, moved, reason = 0, True, None
+        start = self._start
+        iterations, stuck = start.iterations, None
+        if iterations:
+            solver.recall(start.memory, start.evaluations)
+            start.memory.clear()  # it is as large as the solver
+            self._started = time.perf_counter() - start.seconds
+            stuck = start.stop_reason if start.stop_reason and start.stop_reason.is_final else None
         while True:
             cost, params, gradient = float(solver.descent.cost), solver.descent.params, solver.descent.gradient
+            reason = stuck or (StopReason.ITERATIONS if iterations == self.max_iterations else None)
             if self.target_cost is not None and cost <= self.target_cost:
                 reason = StopReason.TARGET_COST
-            elif not moved:
-                reason = StopReason.NO_PROGRESS if gradient.any() else StopReason.ZERO_GRADIENT
-            elif iterations == self.max_iterations:
-                reason = StopReason.ITERATIONS
             seconds = time.perf_counter() - self._started
-            yield Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient)
+            progress = Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient)
+            self._at_rest = progress, solver
+            yield progress
             if reason:
                 return
-            moved = solver.iterate()
-            iterations += moved
+            self._at_rest = None
+            if solver.iterate():
+                iterations += 1
+            elif not gradient.any():
+                stuck = StopReason.ZERO_GRADIENT
+            else:
+                stuck = StopReason.DIVERGED if solver.has_overflowed else StopReason.NO_PROGRESS
 
     def _beside_parameters(self, vector: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each of the network's parameters, after its part of an unrolled vector."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bp_torch.solvers.line_search import Search, Wolfe, begin, judge
-from bp_torch.solvers.scalars import Scalar, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, scalar, where
 
 
 class Trial(NamedTuple):
@@ -34,6 +34,13 @@ class Direction(Protocol):
     def propose(self, gradient: Tensor, last: Trial) -> Tensor:
         """The step to try next. It is used only if the last trial ended its search."""
 
+    def memory(self) -> Memory:
+        """All that earlier steps have left in it, for `recall`."""
+        return {}
+
+    def recall(self, memory: Memory) -> None:
+        return
+
 
 class Descent:
     """Moves downhill from `params`, which is always the lowest point accepted so far.
@@ -56,6 +63,14 @@ class Descent:
 
     def is_finite(self) -> bool:
         return math.isfinite(self.cost) and bool(self.gradient.isfinite().all())
+
+    def memory(self) -> Memory:
+        """Between two searches, this and `params` settle every later step."""
+        return {f"last.{name}": value for name, value in self._last._asdict().items()} | self.direction.memory()
+
+    def recall(self, memory: Memory) -> None:
+        self._last = Trial(*(memory[f"last.{name}"] for name in Trial._fields))
+        self.direction.recall(memory)
 
     @np.errstate(all="ignore")
     def step(self) -> Trial:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
-from bp_torch.solvers.scalars import scalar, where
+from bp_torch.solvers.scalars import Memory, scalar, where
 
 
 class FixedRate(Direction):
@@ -46,6 +46,12 @@ class ConjugateGradients(Direction):
         direction = where(last.accepted & (scalar(direction.dot(gradient)) < 0), direction, -gradient)
         self._direction = where(last.ended, direction, self._direction)
         return _like_last_step(direction, gradient, last)
+
+    def memory(self) -> Memory:
+        return {"cg.direction": self._direction}
+
+    def recall(self, memory: Memory) -> None:
+        self._direction = memory["cg.direction"]
 
 
 def _like_last_step(direction: Tensor, gradient: Tensor, last: Trial) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import Scalar, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, scalar, where
 
 _HISTORY = 8
 
@@ -43,6 +43,25 @@ class LBFGS(Direction):
         r = self._preconditioner(torch.addmv(gradient, Y.T, alpha, alpha=-1)) * self._scale
         correction = inverse.T.mv(torch.addmv(self._curvatures * alpha, Y, r, alpha=-1))
         return torch.addmv(r, S.T, correction, beta=-1, alpha=-1)
+
+    def memory(self) -> Memory:
+        own = {"lbfgs.steps": self._steps, "lbfgs.scale": self._scale}
+        return own | self._history() | self._preconditioner.memory()
+
+    def recall(self, memory: Memory) -> None:
+        self._steps, self._scale = memory["lbfgs.steps"], memory["lbfgs.scale"]
+        # In place, because a product's rounding can depend on where in memory its operands start.
+        for name, values in self._history().items():
+            values.copy_(memory[name])
+        self._preconditioner.recall(memory)
+
+    def _history(self) -> Memory:
+        return {
+            "lbfgs.S": self._S,
+            "lbfgs.Y": self._Y,
+            "lbfgs.inverse": self._inverse,
+            "lbfgs.curvatures": self._curvatures,
+        }
 
     def _remember(self, last: Trial) -> None:
         """Put the last trial in the place of the oldest pair."""

@@ -15,6 +15,7 @@ from torch import Tensor
 from bp_torch import equations
 from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.solvers.kronecker import KroneckerInverse, Spectrum, spectrum
+from bp_torch.solvers.scalars import Memory
 
 _PENALTY_DAMPING = 2.0  # times λ/m
 _GRADIENT_DAMPING = 0.01  # times the gradient's norm: early steps are short, and do not saturate the units
@@ -47,6 +48,7 @@ class Preconditioner:
         self._signs = signs.to(self._targets)
         self._first_inputs = self._describe(self._inputs, objective.architecture.sizes[1])
         self._steps = self._due = 0
+        self._measured_at: Memory = {}
 
     def update(self, params: Tensor, gradient: Tensor) -> None:
         """Call before each step. It measures often at first, while the curvature is changing fast."""
@@ -59,7 +61,17 @@ class Preconditioner:
         parts = split_layers(vector * self._shrink, self._objective.architecture)
         return torch.cat([layer(part) for layer, part in zip(self._layers, parts, strict=True)]).mul_(self._shrink)
 
+    def memory(self) -> Memory:
+        """Where it last measured, and not what it found: measuring there again gives the same bits."""
+        return {"preconditioner.steps": self._steps, "preconditioner.due": self._due} | self._measured_at
+
+    def recall(self, memory: Memory) -> None:
+        self._steps, self._due = memory["preconditioner.steps"], memory["preconditioner.due"]
+        if self._steps:
+            self._measure(memory["preconditioner.params"], memory["preconditioner.gradient"])
+
     def _measure(self, params: Tensor, gradient: Tensor) -> None:
+        self._measured_at = {"preconditioner.params": params, "preconditioner.gradient": gradient}
         objective = self._objective
         W, b = weights_and_biases(params, objective.architecture)
         z, a = equations.forward(W, b, objective.g, self._inputs)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 Scalar: TypeAlias = Any  # a NumPy number or a tensor with no axes
+Memory: TypeAlias = dict[str, Any]  # tensors, scalars and counts, by name
 
 
 def scalar(value: Tensor) -> Scalar:
@@ -38,3 +39,19 @@ def read(*values: Scalar) -> list[float]:
     if isinstance(values[0], Tensor):
         return torch.stack(values).tolist()
     return [float(value) for value in values]
+
+
+def packed(value: Any) -> Tensor:
+    """A tensor, a scalar or a count as a tensor, with every bit kept."""
+    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+
+
+def unpacked(value: Tensor, like: Tensor) -> Any:
+    """What `packed` was given, for the device of `like`, which need not be the one that it came from."""
+    if value.dtype == torch.int64:
+        return int(value)
+    if value.ndim > 1:
+        return value  # large: its owner copies it into place
+    if value.ndim == 0 and is_on_host(like):
+        return scalar(value) if value.is_floating_point() else np.bool_(value.item())
+    return value.to(like.device, like.dtype if value.is_floating_point() else value.dtype, copy=True)

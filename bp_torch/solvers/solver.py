@@ -1,6 +1,8 @@
 """Putting a solver together, and taking it from one accepted step to the next."""
 
+import math
 from collections import Counter
+from collections.abc import Mapping
 
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from bp_torch.solvers.descent import Descent, Direction
 from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
 from bp_torch.solvers.lbfgs import LBFGS
 from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import read
+from bp_torch.solvers.scalars import packed, read, unpacked
 
 _SAMPLE_ROWS = 1024  # or a sixteenth of the rows, if that is more
 _REHEARSAL_STEPS = 20
@@ -25,6 +27,7 @@ class Solver:
         self._objective, self._trainable = objective, trainable
         self._tally = Counter[str]()
         self._rehearsal_is_due = False
+        self.has_overflowed = False  # whether the last search ended on a trial that was not finite
         direction: Direction
         if optimizer == "lbfgs":
             rows = max(_SAMPLE_ROWS, objective.m // 16)
@@ -41,6 +44,15 @@ class Solver:
     def evaluations(self) -> int:
         return self._tally["evaluations"]
 
+    def memory(self) -> dict[str, Tensor]:
+        """After an iteration, all that the next ones depend on but the weights. They will change it in place."""
+        return {name: packed(value) for name, value in self.descent.memory().items()}
+
+    def recall(self, memory: Mapping[str, Tensor], evaluations: int) -> None:
+        """Go on from an iteration, given a new solver that was made with that iteration's weights."""
+        self.descent.recall({name: unpacked(value, like=self._trainable) for name, value in memory.items()})
+        self._tally["evaluations"], self._rehearsal_is_due = evaluations, False
+
     def iterate(self) -> bool:
         """Take one accepted step, and say whether there was one to take."""
         if self._rehearsal_is_due:
@@ -48,14 +60,23 @@ class Solver:
             if self._rehearse():
                 return True
         # A search that gives up starts afresh, with no history.
-        if _search(self.descent) or _search(self.descent):
+        if self._search(self.descent) or self._search(self.descent):
             return True
         return isinstance(self.descent.direction, LBFGS) and self._try_straight_downhill()
+
+    def _search(self, descent: Descent) -> bool:
+        """Step until the line search ends, and say whether it found a lower point."""
+        while True:
+            trial = descent.step()
+            accepted, ended = read(trial.accepted, trial.ended)
+            if ended:
+                self.has_overflowed = not accepted and not math.isfinite(trial.slope_after)
+                return bool(accepted)
 
     def _try_straight_downhill(self) -> bool:
         """A last resort, for where rounding has spoilt the preconditioner, as on inputs with a huge offset."""
         plain = self._descend(self._objective, self.descent.params, SteepestDescent())
-        if not _search(plain):
+        if not self._search(plain):
             return False
         self.descent = self._descend(self._objective, plain.params, self._lbfgs())
         return True
@@ -96,12 +117,3 @@ class Solver:
             return cost, gradient.mul_(trainable)
 
         return Descent(evaluate, params, direction)
-
-
-def _search(descent: Descent) -> bool:
-    """Step until the line search ends, and say whether it found a lower point."""
-    accepted = ended = 0.0
-    while not ended:
-        trial = descent.step()
-        accepted, ended = read(trial.accepted, trial.ended)
-    return bool(accepted)
