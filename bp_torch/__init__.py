@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bp_torch.course import cost_and_gradient
     from bp_torch.data.digits import load_digits
     from bp_torch.errors import InputError
+    from bp_torch.exchange.export import export
     from bp_torch.explanation import explain
     from bp_torch.network import Network
     from bp_torch.runs.model import load
@@ -24,6 +25,7 @@ __all__ = [
     "check_gradients",
     "cost_and_gradient",
     "explain",
+    "export",
     "fit",
     "load",
     "load_digits",
@@ -39,6 +41,7 @@ _MODULES = {
     "check_gradients": "check.gradients",
     "cost_and_gradient": "course",
     "explain": "explanation",
+    "export": "exchange.export",
     "fit": "api",
     "load": "runs.model",
     "load_digits": "data.digits",

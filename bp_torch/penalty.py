@@ -5,7 +5,8 @@ No one value will do. Two moons are learnt at 0.03 and not at 1, and a noisy tab
 
 import copy
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -24,8 +25,13 @@ _FOLDS = 5
 _ENOUGH_HELD = 500  # rows, over the folds that are tried
 _ITERATIONS = 50
 
+Conduct = Callable[[str, Training, Callable[[], float]], float]
+"""Runs the trial of this name, and then takes its error."""
 
-def choose_lambda(net: Network, X: Tensor, y: Tensor, kind: str | None, iterations: int) -> tuple[float, str]:
+
+def choose_lambda(
+    net: Network, X: Tensor, y: Tensor, kind: str | None, iterations: int, conduct: Conduct
+) -> tuple[float, str]:
     """λ, and how it was chosen. y holds class indices, or a standardised quantity. `net` stays as it is."""
     if len(X) < _LEAST_ROWS or iterations == 0:
         return _FOR_A_TRUTH_TABLE, "as there is too little to try others on"
@@ -40,10 +46,12 @@ def choose_lambda(net: Network, X: Tensor, y: Tensor, kind: str | None, iteratio
         total = 0.0
         for fold in folds:
             fitted, held, trial = order[fold_of != fold], order[fold_of == fold], copy.deepcopy(net)
-            Training(
-                trial, X[fitted], y[fitted], GRID[step], "lbfgs", min(iterations, _ITERATIONS), None, kind, None
-            ).run()
-            total += sum(_squared_error(trial, X[rows], y[rows]) for rows in blocks(trial, held))
+            lam, steps = GRID[step], min(iterations, _ITERATIONS)
+            total += conduct(
+                f"lambda {lam}, fold {fold}, {steps} iterations",
+                Training(trial, X[fitted], y[fitted], lam, "lbfgs", steps, None, kind, None),
+                partial(_held_error, trial, X, y, held),
+            )
         return total
 
     # By factors of ten while an end is the best, then halfway to the better neighbour.
@@ -58,6 +66,10 @@ def choose_lambda(net: Network, X: Tensor, y: Tensor, kind: str | None, iteratio
     if len(X) <= _MOST_IN_A_TRUTH_TABLE and error(best) > 0.9 * _error_of_guessing(y):
         return _FOR_A_TRUTH_TABLE, "as none of those tried could foretell rows that were held back"
     return GRID[best], f"the best of {len(tried)} tried within the training rows"
+
+
+def _held_error(net: Network, X: Tensor, y: Tensor, held: Tensor) -> float:
+    return sum(_squared_error(net, X[rows], y[rows]) for rows in blocks(net, held))
 
 
 @torch.no_grad()

@@ -28,7 +28,8 @@ train = partial(command, "train")
 def test_the_main_job(digits, device):
     done = subprocess.run([*SCRIPT, "--device", device], capture_output=True, text=True, check=True)
     (run,) = Path("runs").iterdir()
-    assert {path.name.split(".")[0] for path in run.iterdir()} == {"events", "hidden", "model", "summary"}
+    names = {path.name.split(".")[0] for path in run.glob("[!.]*")}
+    assert names == {"checkpoint", "events", "hidden", "model", "run", "summary"}
     summary = json.loads((run / "summary.json").read_text())
     assert summary["train_accuracy"] >= 0.9922
     assert summary["train_accuracy"] == pytest.approx(accuracy(bp.load(run).network, *digits))

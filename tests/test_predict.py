@@ -202,7 +202,7 @@ def test_a_damaged_model_is_refused(run, capsys):
         whole.replace(b'numbers\\": [1, 2]', b'numbers\\": [1, 9]'),
     ):
         path.write_bytes(content)
-        assert "damaged or cut short" in refusal(capsys, "predict", run, write(ROWS))
+        assert "is damaged" in refusal(capsys, "predict", run, write(ROWS))
 
 
 def test_explain_takes_a_raw_row_and_its_label(run, capsys):

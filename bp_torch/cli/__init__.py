@@ -3,16 +3,21 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from bp_torch.cli import check, explain, predict, train
+from bp_torch.cli import check, explain, export, predict, train
 from bp_torch.errors import InputError
 
 USER_ERROR = 2
-INTERRUPTED = 130
+BY_SIGNAL = 128  # plus its number
 BROKEN_PIPE = 141
+
+
+class Stopped(KeyboardInterrupt):
+    """By a signal other than Ctrl-C, which is its argument."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,7 +28,7 @@ class Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, predict, check, explain):
+    for command in (train, predict, export, check, explain):
         command.add_command(commands)
     options = parser.parse_args(arguments)
     try:
@@ -32,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (InputError, OSError) as error:
-        print(f"bp-torch: {error}", file=sys.stderr)
+        print(f"bp-torch: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return USER_ERROR
     except MemoryError:
         print("bp-torch: out of memory; use fewer rows, columns or hidden units", file=sys.stderr)
@@ -40,9 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         print(f"bp-torch: {error}; run `make setup`, then `source .venv/bin/activate`", file=sys.stderr)
         return USER_ERROR
-    except KeyboardInterrupt:
-        print("bp-torch: interrupted", file=sys.stderr)
-        return INTERRUPTED
+    except KeyboardInterrupt as error:
+        print("bp-torch: interrupted", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return BY_SIGNAL + (error.args[0] if isinstance(error, Stopped) else signal.SIGINT)
 
 
 def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -52,6 +57,11 @@ def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
     gc.set_threshold(100_000)
     # Reports have Greek letters, which the code page of a redirected output on Windows lacks.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, _stop)
     status = main(arguments)
     gc.freeze()
     sys.exit(status)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise Stopped(number)

@@ -114,9 +114,9 @@ def _encoded(model: "Model", x: str, y: str) -> tuple[Any, Any]:
 
 def _summary(run: Path) -> dict[str, Any]:
     """Of the run, if it is there: a model file may have been copied without it."""
-    from bp_torch.runs.run import SUMMARY_NAME
+    from bp_torch.runs.folder import SUMMARY
 
-    path = (run if run.is_dir() else run.parent) / SUMMARY_NAME
+    path = (run if run.is_dir() else run.parent) / SUMMARY
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (TypeError, ValueError) as error:

@@ -17,17 +17,27 @@ _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space"
 
 
 class Command:
-    """A command's parser. `run` takes the options and returns the exit status."""
+    """A command's parser. `run` takes the options and returns the exit status. `given` names those that were typed."""
 
     def __init__(self, commands: Any, name: str, purpose: str, run: Any) -> None:
         self._parser = self._section = commands.add_parser(name, help=purpose, description=purpose)
-        self._parser.set_defaults(run=run)
+        self._parser.set_defaults(run=self._run)
+        self._work, self._defaults = run, dict[str, Any]()
+
+    def _run(self, options: argparse.Namespace) -> int:
+        options.given = {name for name in self._defaults if getattr(options, name) is not None}
+        for name in self._defaults.keys() - options.given:
+            setattr(options, name, self._defaults[name])
+        return self._work(options)
 
     def option(self, name: str, help: str, **settings: Any) -> None:
         if "choices" in settings:
             settings["type"] = lambda text: text.lower().replace("-", "_")
-        help += " (default: %(default)s)" if settings.get("default") is not None else ""
-        self._section.add_argument(name, help=help, **settings)
+        default = settings.pop("default", None)
+        action = self._section.add_argument(
+            name, help=help + f" (default: {default})" * (default is not None), **settings
+        )
+        self._defaults[action.dest] = settings.get("type", str)(default) if isinstance(default, str) else default
 
     def section(self, title: str, description: str | None = None) -> None:
         """A heading in the help, over the options that follow."""

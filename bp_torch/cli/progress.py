@@ -18,7 +18,8 @@ class ProgressBar:
     def show(self, progress: Progress) -> None:
         if self._bar is None:
             print(self._title, file=sys.stderr)
-            self._bar = tqdm(total=self._iterations, mininterval=0.1 if sys.stderr.isatty() else 5)
+            interval = 0.1 if sys.stderr.isatty() else 5
+            self._bar = tqdm(total=self._iterations, initial=progress.iterations, mininterval=interval)
         if progress.stop_reason:
             self._bar.total = progress.iterations
         self._bar.set_postfix_str(f"cost {progress.cost:.4f}", refresh=False)

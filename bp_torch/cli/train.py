@@ -1,25 +1,22 @@
 """`bp-torch train`. It imports torch only once its options have been read."""
 
 import argparse
-import json
-import re
-import secrets
-import shlex
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
+from bp_torch.cli import resume
 from bp_torch.cli.check import EXIT_STATUS
-from bp_torch.cli.options import Command, device_of, new_network, reading_of
-from bp_torch.errors import InputError, real_number, whole_number
+from bp_torch.cli.options import Command, device_of
+from bp_torch.cli.record import Record
+from bp_torch.cli.result import print_result
+from bp_torch.errors import InputError, whole_number
+from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder
+from bp_torch.solvers.stops import StopReason
 
 if TYPE_CHECKING:
-    from bp_torch.data.dataset import Dataset
-    from bp_torch.network import Network
-
-_TITLES = {"train": "Training", "validation": "Validation", "test": "Test"}
+    from bp_torch.runs.checkpoint import Checkpoint
 
 
 def add_command(commands: Any) -> None:
@@ -29,6 +26,10 @@ def add_command(commands: Any) -> None:
     formats = "CSV or other delimited text, xlsx, Parquet, npz, MAT, LIBSVM, or a folder of IDX files or of images"
     option("data", f"{formats} (default: the digits)", nargs="?", type=Path, metavar="DATA")
     option("--out", "a new or empty folder for the run (default: a new one under runs/)", type=Path, metavar="DIR")
+    newest = "else with the newest unfinished one that has this data and these options"
+    option("--resume", f"go on with the run in --out, {newest}", action="store_true")
+    weights = "a run, a MAT file with Theta1, Theta2, …, or a state dict"
+    option("--init", f"start a new run from these weights: {weights}", type=Path, metavar="FILE")
 
     command.section("the data", "A COLUMN is a name, or a number from 1.")
     option("--label", "what to predict (default: label, class, target or y, else the last)", metavar="COLUMN")
@@ -50,7 +51,7 @@ def add_command(commands: Any) -> None:
     option(
         "--optimizer", "L-BFGS, conjugate gradients or gradient descent", choices=choices.OPTIMIZERS, default="lbfgs"
     )
-    option("--iterations", "the most steps to take", type=int, default=500, metavar="N")
+    option("--iterations", "the most steps to take, counted from the run's start", type=int, default=500, metavar="N")
     option("--target-cost", "stop as soon as the cost is this low", type=float, metavar="NUMBER")
     option("--learning-rate", "for gd (default: a line search sets each step)", type=float, metavar="NUMBER")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")
@@ -58,22 +59,37 @@ def add_command(commands: Any) -> None:
 
 
 def train(options: argparse.Namespace) -> int:
-    from bp_torch.cli.progress import ProgressBar
-    from bp_torch.runs.run import SUMMARY_NAME, Run, require_free
-    from bp_torch.training import Training
-
-    # Before a large file is read for nothing.
-    device, folder = device_of(options), options.out or _new_folder(options.data)
-    require_free(folder)
     whole_number("--seed", options.seed, 0, 2**32 - 1)
     whole_number("--iterations", options.iterations, 0)
-    data = _digits(options) if options.data is None else _users_data(options)
-    for note in data.notes:
-        print(note, file=sys.stderr)
-    net = _network(options, data)
-    data = data.to(device)
+    resume.take_split_of_init(options)
+    folder = resume.claim(options)
+    try:
+        with folder:
+            return _train(folder, options)
+    except (KeyboardInterrupt, OSError) as error:
+        if folder.has(OPTIONS):
+            what = (
+                "The last checkpoint is whole" if isinstance(error, OSError) else f"The run is saved in {folder.path}"
+            )
+            what = what if folder.has(CHECKPOINT) or folder.has(TRIALS) else "Training had not begun"
+            error.add_note(f"{what}. Go on with: {resume.command_for(folder.path)}")
+        raise
+
+
+def _train(folder: Folder, options: argparse.Namespace) -> int:
+    record, checkpoint = _earlier(folder, options)
+
+    from bp_torch.cli import start
+    from bp_torch.cli.progress import ProgressBar
+    from bp_torch.runs.fingerprint import Fingerprint
+    from bp_torch.runs.run import Run
+    from bp_torch.training import Training
+
+    device = device_of(options)  # before a large file is read for nothing
+    data, net = start.afresh(options) if checkpoint is None else start.from_checkpoint(checkpoint, options)
     X, y = data.sets["train"]
-    lam = _lambda(options, net, data)
+    fingerprint = None if options.data is None else Fingerprint.of(data)
+    lam = start.penalty(options, net, data, folder, fingerprint)
     if options.check:
         from bp_torch.check.network import check_network
 
@@ -85,100 +101,50 @@ def train(options: argparse.Namespace) -> int:
     training = Training(
         net, X, y, lam, options.optimizer, options.iterations, options.target_cost, options.cost, options.learning_rate
     )
+    run = Run(folder, training, data, fingerprint, checkpoint)
+    if record is not None:
+        record.updated(options).write(folder)
+    if checkpoint is not None:
+        print(_where_it_stands(folder.path, checkpoint, options.iterations), file=sys.stderr)
     rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
     title = f"Training {net.architecture} on {rows} with {options.optimizer}, on {device.type}"
-    try:
-        with ProgressBar(title, options.iterations) as bar, Run(folder, training, data) as run:
-            result = training.run([run.record, bar.show])
-    except KeyboardInterrupt:
-        if (folder / SUMMARY_NAME).exists():
-            print(f"The weights so far are saved in {folder}", file=sys.stderr)
-        raise
-
-    summary = json.loads((folder / SUMMARY_NAME).read_bytes())
-    assert result.stop_reason is not None
-    for name in data.sets:
-        print(_score_line(summary, name, options.data is None))
-    if len(data.sets) == 1 and options.data is not None:
-        print("No rows were held out, so that figure flatters the model")
-    print(f"{result.iterations} iterations, {result.evaluations} evaluations, {result.seconds:.2f} s")
-    print(f"Stopped because {result.stop_reason.explanation}")
-    print(f"Saved in {folder}")
-    if options.data is not None:
-        print(f"Use it with: bp-torch predict {shlex.quote(str(folder))} NEW_DATA")
-    print(f"See it with: tensorboard --logdir {shlex.quote(str(options.out or folder.parent))}")
+    with ProgressBar(title, options.iterations) as bar:
+        result = run.train([bar.show])
+    if result.stop_reason == StopReason.DIVERGED:
+        raise InputError(
+            f"training stopped because {result.stop_reason.explanation}.\n"
+            f"The last good weights, of iteration {result.iterations}, are saved in {folder.path}"
+        )
+    print_result(folder.path, options)
     return 0
 
 
-def _users_data(options: argparse.Namespace) -> "Dataset":
-    from bp_torch.data.prepare import Choices, prepare
+def _earlier(folder: Folder, options: argparse.Namespace) -> "tuple[Record | None, Checkpoint | None]":
+    """What the folder holds of a run to go on with. The options become that run's."""
+    record = Record.read(folder.path) if options.resume else None
+    if record is None:
+        if folder.has(CHECKPOINT):
+            raise InputError(f"{folder.path} has no {OPTIONS}; if `fit` made it, go on with `fit(..., resume=True)`")
+        Record.of(folder.path, options).write(folder)
+        if options.resume and options.out is not None:
+            print(f"{folder.path} holds no run yet, so one starts.", file=sys.stderr)
+        return None, None
 
-    roles = {name: getattr(options, name) or () for name in ("ignore", "numeric", "categorical")}
-    reading = reading_of(options, precise=options.dtype == "float64")
-    made = Choices(reading, **roles, task=options.task, validation=options.validation, seed=options.seed)
-    return prepare(options.data, made, options.test)
+    from bp_torch.runs.checkpoint import Checkpoint
 
-
-def _digits(options: argparse.Namespace) -> "Dataset":
-    import torch
-
-    from bp_torch.data.digits import digits_dataset
-
-    for name in ("ignore", "numeric", "categorical", "task", *["label"] * (options.test is None)):
-        if getattr(options, name):
-            raise InputError(f"--{name} is for your own data; name a file before it, as in: train my.csv --{name} …")
-    data = digits_dataset(getattr(torch, options.dtype), options.validation or 0.0, options.seed)
-    if options.test is None:
-        return data
-    from bp_torch.data.prepare import with_test
-
-    return with_test(data, options.test, reading_of(options, precise=options.dtype == "float64"))
+    # A run of no iterations has nothing to keep, and its λ has yet to be chosen.
+    checkpoint = Checkpoint.read(folder) if record.options["iterations"] else None
+    resume.adopt(record, checkpoint, options)
+    if checkpoint is None:
+        how = "goes on choosing λ" if folder.has(TRIALS) else "has no checkpoint yet, so it starts again"
+        print(f"{folder.path} {how}.", file=sys.stderr)
+    return record, checkpoint
 
 
-def _network(options: argparse.Namespace, data: "Dataset") -> "Network":
-    from bp_torch.architecture import Architecture
-    from bp_torch.training import require_memory
-
-    X, classes = data.sets["train"].X, len(data.classes)
-    suited = "linear" if classes == 0 else "sigmoid" if classes == 2 or options.data is None else "softmax"
-    output = options.output or suited
-    if classes == 0 and output != "linear":
-        raise InputError(
-            f"regression needs a linear output, not {output}; drop --output, or give --task classification"
-        )
-    outputs = 1 if classes == 0 or (classes == 2 and output != "softmax") else classes
-    shape = Architecture([X.shape[1], *options.hidden, outputs], options.activation, output)
-    require_memory(shape, len(X), X.dtype, device_of(options))
-    return new_network(options, X.shape[1], outputs, X.dtype, output)
-
-
-def _lambda(options: argparse.Namespace, net: "Network", data: "Dataset") -> float:
-    if options.lam is not None or options.data is None:
-        return real_number("--lambda", 1.0 if options.lam is None else options.lam)
-    from bp_torch.penalty import choose_lambda
-
-    if data.sets["train"].X.numel() > 10**6:  # it will take some seconds
-        print("Trying values of λ…", file=sys.stderr)
-    lam, how = choose_lambda(net, *data.sets["train"], options.cost, options.iterations)
-    print(f"λ = {lam:g}, {how}.", file=sys.stderr)
-    return lam
-
-
-def _new_folder(data: Path | None) -> Path:
-    name = "digits" if data is None else re.sub(r"\W+", "_", data.resolve().name.split(".")[0])[:40] or "data"
-    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-
-
-def _score_line(summary: dict[str, Any], name: str, is_digits: bool) -> str:
-    own = {key.removeprefix(f"{name}_"): value for key, value in summary.items() if key.startswith(f"{name}_")}
-    rows = f"on {own['examples']:,} rows"
-    if summary["classes"]:
-        score = f"accuracy {own['accuracy']:.2%}"
-        beside = f"always guessing the commonest class gives {own['baseline_accuracy']:.2%}"
-    else:
-        score = f"RMS error {own['rmse']:.5g}, mean error {own['mae']:.5g}"
-        beside = f"always guessing the mean gives {own['baseline_rmse']:.5g} and {own['baseline_mae']:.5g}"
-    if name != "train":
-        return f"{_TITLES[name]} {score} {rows}; {beside}"
-    is_alone = summary["validation_examples"] is None and summary["test_examples"] is None
-    return f"Training {score}, cost {summary['cost']:.4f}" + f"; {beside}" * (is_alone and not is_digits)
+def _where_it_stands(folder: Path, checkpoint: "Checkpoint", iterations: int) -> str:
+    done, reason = checkpoint.state.iterations, checkpoint.state.stop_reason
+    if reason and reason.is_final:
+        return f"{folder} ended at iteration {done}, and more would change nothing."
+    if done == iterations:
+        return f"{folder} has taken its {done} iterations; to go further, give more with --iterations."
+    return f"Going on with {folder} from iteration {done}."

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bp_torch.images import ImageFormat
@@ -26,6 +28,7 @@ class Dataset:
     image: ImageFormat | None = None
     encoding: "Encoding | None" = None  # None where the rows are taken as they are
     notes: list[str] = field(default_factory=list)
+    held: NDArray[np.bool_] | None = None  # for each row read, whether it was set aside for validation
 
     def to(self, device: torch.device) -> Self:
         return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

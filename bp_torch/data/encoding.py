@@ -11,7 +11,7 @@ import numpy as np
 
 from bp_torch.data import cells, numbers
 from bp_torch.data.labels import Class, Label
-from bp_torch.data.phrases import listed
+from bp_torch.data.phrases import listed, quoted
 from bp_torch.data.table import Part, Table, Values
 
 ABSENT = -1  # for a column that a table lacks
@@ -57,6 +57,8 @@ class Encoding:
     units: list[str]
     categories: list[Categories]
     decimal: str | None = None  # the training file's mark
+    idle: list[int] = field(default_factory=list)  # columns of numbers that are no inputs: constants and ids
+    idle_means: list[float] = field(default_factory=list)
 
     @classmethod
     def identity(cls, features: int, classes: Sequence[Class]) -> Self:
@@ -85,13 +87,18 @@ class Encoding:
         categories = [Categories(**each) for each in facts["categories"]]
         encoding = cls(**facts | {"label": Label(**facts["label"]), "categories": categories})
         is_even = len({len(facts[name]) for name in ("numbers", "means", "scales", "units")}) == 1
-        if not is_even or not set(encoding.used) <= set(range(len(encoding.names))) or not (encoding._scales > 0).all():
+        is_even &= len(encoding.idle) == len(encoding.idle_means)
+        is_within = {*encoding.used, *encoding.idle} <= set(range(len(encoding.names)))
+        if not is_even or not is_within or not (encoding._scales > 0).all():
             raise ValueError("its encoding does not hold together")
         return encoding
 
     @property
     def features(self) -> int:
         return len(self.numbers) + sum(len(each.levels) for each in self.categories)
+
+    def title(self, j: int) -> str:
+        return quoted(self.names[j]) if self.names[j] else f"column {j + 1}"
 
     @cached_property
     def used(self) -> list[int]:

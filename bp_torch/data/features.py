@@ -44,6 +44,7 @@ class _Learner:
         self.left_out: dict[str, list[int]] = defaultdict(list)  # by reason
         self.categorical: list[int] = []
         self.units: dict[int, str] = {}
+        self.idle: dict[int, float] = {}  # columns of numbers that are left out, each with its mean
         self.hints: list[str] = []
 
     def learn(self, label: Label, notes: list[str]) -> tuple[Encoding, ImageFormat | None]:
@@ -53,6 +54,8 @@ class _Learner:
         sample = np.concatenate([numbers.matrix(table, part, columns, self.units)[at] for part, at in picked])
         if table.image is None:
             is_kept = ~self._find_ids(columns, sample)
+            ids = [place for place in np.flatnonzero(~is_kept) if columns[place] not in self.categorical]
+            self.idle = {int(columns[place]): float(sample[:, place].mean(dtype=np.float64)) for place in ids}
             columns, sample = columns[is_kept], sample[:, is_kept]
         is_pixel, image = pixels.find(table, columns, sample)
 
@@ -66,6 +69,8 @@ class _Learner:
             means[~is_pixel], scales[~is_pixel] = self._moments(columns[~is_pixel], sample[:, ~is_pixel])
         for j, mean in zip(columns[~(scales > 0)].tolist(), means[~(scales > 0)], strict=True):
             self._leave_out(j, "empty" if np.isnan(mean) else "constant")
+            self.idle[j] = float(mean)
+        idle = sorted(j for j, mean in self.idle.items() if np.isfinite(mean))
         columns, means, is_pixel, scales = (each[scales > 0] for each in (columns, means, is_pixel, scales))
         categories = [each for each in map(self._levels, sorted(self.categorical)) if each]
 
@@ -86,6 +91,8 @@ class _Learner:
             units,
             categories,
             Counter(table.decimals.values()).most_common(1)[0][0] if table.decimals else None,
+            idle,
+            [self.idle[j] for j in idle],
         )
         return encoding, image if image and image.size == encoding.features else None
 

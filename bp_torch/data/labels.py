@@ -43,7 +43,9 @@ class Label:
         index = cells.Lookup(self.keys, table.decimals.get(j))
         is_missing = cells.is_missing_number if not isinstance(self.classes[0], str) else cells.is_missing
         spelt = {spelling: i for i, spelling in enumerate(self.spellings)}
-        found = [spelt.get(text, index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS)) for text in texts]
+        found = [
+            spelt.get(cells.tidy(text), index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS)) for text in texts
+        ]
         return np.array(found, np.int32).take(codes)
 
 

@@ -87,7 +87,7 @@ def _match_names(encoding: Encoding, table: Table, where: Values) -> None:
                 ):
                     raise InputError(f"{table.source} has two columns called {table.title(where[ours])}; remove one")
     if lacking := [j for j in encoding.used if where[j] == ABSENT]:
-        names = listed(quoted(encoding.names[j]) if encoding.names[j] else f"column {j + 1}" for j in lacking)
+        names = listed(map(encoding.title, lacking))
         has = listed(quoted(name) for name in table.names if name)
         raise InputError(f"{table.source} lacks {names}, which the model needs; it has {has}")
 

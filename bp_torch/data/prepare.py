@@ -11,6 +11,7 @@ from bp_torch import memory
 from bp_torch.data import cells, features, labels, split
 from bp_torch.data.dataset import Dataset, Examples
 from bp_torch.data.encoding import ABSENT, Encoding, Tally
+from bp_torch.data.known import Known
 from bp_torch.data.labels import NEW_CLASS, NO_LABEL, Label
 from bp_torch.data.matching import match, request_for
 from bp_torch.data.phrases import counted, listed, quoted
@@ -35,31 +36,37 @@ class Choices:
     seed: int = 0
 
 
-def prepare(path: PathName, choices: Choices, test: PathName | None = None) -> Dataset:
-    table = read(path, choices.reading).whole()
-    ignored, numeric, categorical = (
-        _columns(table, getattr(choices, option), f"--{option}") for option in ("ignore", "numeric", "categorical")
-    )
-    j, why = labels.choose_column(table, choices.reading.label, ignored)
-    if j in ignored or numeric & categorical:
-        twice = j if j in ignored else min(numeric & categorical)
-        raise InputError(f"{table.title(twice)} is given two roles; expected the label, or one option, for a column")
-    roles = features.Roles(j, ignored, numeric, categorical)
-    notes = [f"Read {counted(table.count, 'row')} from {table.source} ({table.form}).", *table.notes]
-    label, y = _learn_label(table, roles, choices.task, why, notes)
+def prepare(path: PathName, choices: Choices, test: PathName | None = None, known: Known | None = None) -> Dataset:
+    table = read(path, replace(choices.reading, image=known.image if known else None)).whole()
+    notes = [f"Read {counted(table.count, 'row')} from {table.source} ({table.form})."]
+    if known is None:
+        roles, why = _roles(table, choices)
+        where = np.arange(len(table.names))
+        notes += table.notes
+        label, y = _learn_label(table, roles, choices.task, why, notes)
+    else:
+        where = known.columns_in(table, choices.reading.label)
+        if known.held is None:
+            known.require_agreement(table, where, *_roles_asked(table, choices), choices.task)
+        notes += table.notes
+        label, y = known.encoding.label, known.labels_in(table, where)
 
     train = _labelled_rows(table, y, notes)
     has_own = "validation" in table.companions and not table.companions["validation"].no_label
     has_own &= choices.validation is None
-    share = 0.0 if has_own else split.default_share(len(train)) if choices.validation is None else choices.validation
-    is_held = split.held_out(y.take(train) if label.classes else np.zeros(len(train), np.int8), share, choices.seed)
-    train, held = train[~is_held], train[is_held]
-    if not label.classes:
-        label = _with_scale(table, j, label, y[train])
-    encoding, image = features.learn(table, train, roles, label, notes)
-    examples = _encode(encoding, table, np.arange(len(table.names)), y, choices.reading, notes)
+    if known is None or (is_held := known.held) is None:
+        share = split.default_share(len(train)) * (not has_own) if choices.validation is None else choices.validation
+        is_held = np.zeros(table.count, bool)
+        strata = y.take(train) if label.classes else np.zeros(len(train), np.int8)
+        is_held[train] = split.held_out(strata, share, choices.seed)
+    train, held = train[~(among := is_held.take(train))], train[among]
+    if known is None:
+        label = label if label.classes else _with_scale(table, roles.label, label, y[train])
+        known = Known(*features.learn(table, train, roles, label, notes))
+    examples = _encode(known.encoding, table, where, y, choices.reading, notes)
     validation = {"validation": Examples(examples.X[held], examples.y[held])} if len(held) else {}
-    data = Dataset({"train": _only(examples, train)} | validation, label.classes, table.count, image, encoding, notes)
+    sets = {"train": _only(examples, train)} | validation
+    data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held)
     companions = table.companions
     del table  # its memory is free for the next
     if not has_own and "validation" in companions:
@@ -110,6 +117,24 @@ def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Datas
             f"Its values are {theirs / (ours or 1):.2g} times the size of the training set's: check the units."
         )
     return replace(data, sets=data.sets | {name: examples}, notes=data.notes + notes)
+
+
+def _roles(table: Table, choices: Choices) -> tuple[features.Roles, str]:
+    """With the reason for the label's column."""
+    ignored, numeric, categorical = _roles_asked(table, choices)
+    j, why = labels.choose_column(table, choices.reading.label, ignored)
+    if j in ignored or numeric & categorical:
+        twice = j if j in ignored else min(numeric & categorical)
+        raise InputError(f"{table.title(twice)} is given two roles; expected the label, or one option, for a column")
+    return features.Roles(j, ignored, numeric, categorical), why
+
+
+def _roles_asked(table: Table, choices: Choices) -> tuple[set[int], set[int], set[int]]:
+    return (
+        _columns(table, choices.ignore, "--ignore"),
+        _columns(table, choices.numeric, "--numeric"),
+        _columns(table, choices.categorical, "--categorical"),
+    )
 
 
 def _columns(table: Table, asked: Sequence[str], option: str) -> set[int]:

@@ -1,27 +1,49 @@
-"""A run's TensorBoard event file."""
+"""A run's TensorBoard event files: one more each time that it goes on."""
 
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from bp_torch.runs.folder import EVENTS, writing
 from bp_torch.runs.pictures import png
 
 
-class Dashboard:
-    """Writes one event for each step, at once. `SummaryWriter` takes longer to queue them than this to write."""
+class Position(NamedTuple):
+    file: int = 0
+    offset: int = 0
 
-    def __init__(self, folder: Path) -> None:
-        # The name is fixed and the file must be new, so two runs cannot both take one folder.
-        self._path = folder / "events.out.tfevents.0.bp_torch"
-        self._file = self._path.open("xb")
+
+class Dashboard:
+    """Writes one event for each step, at once. `SummaryWriter` takes longer to queue them than this to write.
+
+    It begins at `step`, and drops what earlier files hold from `position` on.
+    """
+
+    def __init__(self, folder: Path, step: int, position: Position) -> None:
+        earlier = {int(found[1]): path for path in folder.iterdir() if (found := EVENTS.fullmatch(path.name))}
+        self._number = max(earlier, default=-1) + 1
+        self._path = folder / f"events.out.tfevents.{self._number:06}.bp_torch"
+        with writing(self._path):
+            # Cut and not deleted: a running server would wait for ever on a file that has gone.
+            for number, path in earlier.items():
+                if number >= position.file:
+                    os.truncate(path, min(path.stat().st_size, position.offset * (number == position.file)))
+            self._file = self._path.open("xb")
         self._records = RecordWriter(self._file)
         self._write(file_version="brain.Event:2")
+        # A server that has read later steps forgets them at this event, but only if it is not the first of its kind.
+        self._write(step=step, session_log=SessionLog(status=SessionLog.START))
+
+    @property
+    def position(self) -> Position:
+        return Position(self._number, self._file.tell())
 
     def add(self, step: int, scalars: Mapping[str, float], pictures: Mapping[str, Image.Image]) -> None:
         summary = Summary()
@@ -33,12 +55,10 @@ class Dashboard:
         self._write(step=step, summary=summary)
 
     def close(self) -> None:
-        self._file.close()
-
-    def discard(self) -> None:
-        self.close()
-        self._path.unlink()
+        with writing(self._path):
+            self._file.close()
 
     def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
-        self._file.flush()
+        with writing(self._path):
+            self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+            self._file.flush()

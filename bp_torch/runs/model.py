@@ -4,24 +4,22 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat
 from bp_torch.network import Network
+from bp_torch.runs import tensor_file
+from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS
 from bp_torch.runs.scores import probabilities
 
 if TYPE_CHECKING:
     from bp_torch.data.encoding import Encoding
     from bp_torch.data.labels import Class
-
-FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -59,50 +57,49 @@ class Model:
 
         return Answerer(self).all_answers(rows)
 
-    def to_bytes(self) -> bytes:
-        metadata = {
-            "format": "pt",
-            "format_version": str(FORMAT_VERSION),
-            "architecture": json.dumps(asdict(self.network.architecture)),
-            "classes": json.dumps(self.classes),
-        }
+    def chunks(self) -> list[Any]:
+        """The bytes of its file."""
+        return tensor_file.chunks(self.tensors(), self.metadata())
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.network.layers.state_dict(prefix="layers.")
+
+    def metadata(self) -> dict[str, str]:
+        metadata = {"architecture": json.dumps(asdict(self.network.architecture)), "classes": json.dumps(self.classes)}
         metadata |= {} if self.encoding is None else {"encoding": self.encoding.to_json()}
-        metadata |= {} if self.image is None else {"image": json.dumps(asdict(self.image))}
-        return safetensors.torch.save(self.network.state_dict(), metadata)
+        return metadata | ({} if self.image is None else {"image": json.dumps(asdict(self.image))})
+
+    @classmethod
+    def of(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> Self:
+        network = Network(**json.loads(metadata["architecture"]), device="meta")
+        # Copies, so that the network does not depend on the file staying as it is.
+        network.load_state_dict({name: tensors[name].clone() for name in network.state_dict()}, assign=True)
+        inputs, *_, outputs = network.architecture.sizes
+        classes, (encoding, image) = json.loads(metadata["classes"]), encoding_and_image(metadata)
+        if encoding is not None and (encoding.features, encoding.label.classes) != (inputs, classes):
+            raise ValueError("its encoding does not fit its network")
+        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+            raise ValueError("some of its weights are not numbers")
+        if len(classes) not in (0, max(2, outputs)) or (image and image.size != inputs):
+            raise ValueError("its classes or its image do not fit its network")
+        return cls(network, classes, encoding, image)
 
 
 def load(run: str | os.PathLike[str]) -> Model:
     """Open a run's folder, or its model file, on the CPU."""
-    path = Path(run) / FILE_NAME if Path(run).is_dir() else Path(run)
+    path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
     if not path.is_file():
-        raise InputError(f"{path} does not exist; expected a run's folder or its {FILE_NAME}")
-    try:
-        with safe_open(path, framework="pt") as file:
-            metadata = file.metadata() or {}
-            version = int(metadata["format_version"])
-            if version <= FORMAT_VERSION:
-                network = Network(**json.loads(metadata["architecture"]), device="meta")
-                # Copies, so that the network does not depend on the file staying as it is.
-                weights = {name: file.get_tensor(name).clone() for name in network.state_dict()}
-                network.load_state_dict(weights, assign=True)
-                return _model(network, metadata)
-    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged or cut short, or is not a bp_torch model ({error!r})") from error
-    raise InputError(f"{path} has format version {version}; expected at most {FORMAT_VERSION}, so upgrade bp_torch")
+        if (Path(run) / CHECKPOINT).exists() or (Path(run) / OPTIONS).exists():
+            raise InputError(f"{run} has no {MODEL} yet; let it train for longer, or resume it if it has stopped")
+        raise InputError(f"{path} does not exist; expected a run's folder or its {MODEL}")
+    with tensor_file.opened(path, "model") as (tensors, metadata):
+        return Model.of(tensors, metadata)
 
 
-def _model(network: Network, metadata: dict[str, str]) -> Model:
-    inputs, *_, outputs = network.architecture.sizes
-    classes, encoding = json.loads(metadata["classes"]), None
+def encoding_and_image(metadata: dict[str, str]) -> "tuple[Encoding | None, ImageFormat | None]":
     image = ImageFormat(**json.loads(metadata["image"])) if "image" in metadata else None
-    if "encoding" in metadata:
-        from bp_torch.data.encoding import Encoding
+    if "encoding" not in metadata:
+        return None, image
+    from bp_torch.data.encoding import Encoding
 
-        encoding = Encoding.from_json(metadata["encoding"])
-        if (encoding.features, encoding.label.classes) != (inputs, classes):
-            raise ValueError("its encoding does not fit its network")
-    if not all(parameter.isfinite().all() for parameter in network.parameters()):
-        raise ValueError("some of its weights are not numbers")
-    if len(classes) not in (0, max(2, outputs)) or (image and image.size != inputs):
-        raise ValueError("its classes or its image do not fit its network")
-    return Model(network, classes, encoding, image)
+    return Encoding.from_json(metadata["encoding"]), image

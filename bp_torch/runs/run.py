@@ -1,63 +1,81 @@
 """One run: a folder that fills from the training loop's records."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Self
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
-import torch
-from torch import Tensor
-
-from bp_torch.data.dataset import Dataset, Examples
-from bp_torch.errors import InputError, whole_number
-from bp_torch.images import ImageFormat
+from bp_torch.data.dataset import Dataset
+from bp_torch.errors import InputError
 from bp_torch.objective import split_layers
-from bp_torch.runs import model
-from bp_torch.runs.dashboard import Dashboard
+from bp_torch.runs.checkpoint import Checkpoint, settings_of
+from bp_torch.runs.dashboard import Dashboard, Position
+from bp_torch.runs.fingerprint import Fingerprint
+from bp_torch.runs.folder import MODEL, PICTURE, SUMMARY, TRIALS, Folder
+from bp_torch.runs.model import Model
 from bp_torch.runs.pictures import hidden_units, png
-from bp_torch.runs.scores import baseline_scores, scores
+from bp_torch.runs.saver import Saver
+from bp_torch.runs.scores import scores
+from bp_torch.runs.summary import summary_of
 from bp_torch.solvers.stops import StopReason
-from bp_torch.training import Progress, Training
-
-SUMMARY_NAME = "summary.json"
-_IN_USE = "is in use and will not be overwritten; expected a new or empty folder"
+from bp_torch.training import Progress, State, Training, Watcher
 
 
 class Run:
-    """Claims `folder` when made. On leaving its `with` block, however that happens, it saves the model."""
+    """Given a checkpoint, it checks that this is the same run, and sets the network and the solver to go on."""
 
-    def __init__(self, folder: Path, training: Training, data: Dataset) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        training: Training,
+        data: Dataset,
+        fingerprint: Fingerprint | None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
         self._folder, self._training, self._net, self._data = folder, training, training.net, data
+        self._fingerprint, self._is_new = fingerprint, checkpoint is None
+        self._model = Model(self._net, data.classes, data.encoding, data.image)
+        self._seed, self._position = self._net.seed, Position()
+        self._dashboard: Dashboard | None = None
         self._last: Progress | None = None
-        require_free(folder)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._dashboard = Dashboard(folder)
-        except FileExistsError:
-            raise InputError(f"{folder} {_IN_USE}") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {folder} ({error.strerror}); expected a writable folder") from error
+        self._is_saved = True  # whether the last record has its checkpoint
+        if checkpoint is not None:
+            checkpoint.require_same_settings(training)
+            if fingerprint and (difference := fingerprint.difference(checkpoint.fingerprint or fingerprint, data)):
+                raise InputError(f"this is other data than {folder.path} was trained on: {difference}")
+            training.go_on_from(checkpoint.state)
+            self._net.layers.load_state_dict(checkpoint.model.network.layers.state_dict())
+            self._seed, self._position = checkpoint.seed, checkpoint.dashboard
+            self._data = replace(data, notes=list(dict.fromkeys(checkpoint.notes + data.notes)))
 
-    def __enter__(self) -> Self:
-        return self
+    def train(self, watchers: Sequence[Watcher] = ()) -> Progress:
+        """However it ends, it saves all that it can."""
+        with Saver(self._folder, self._save_meanwhile) as saver:
+            try:
+                result = self._training.run([self._record, *watchers, saver.watch])
+            except Exception:
+                with suppress(OSError):  # the first error says more
+                    self._finish()
+                raise
+            except BaseException:
+                self._finish()
+                raise
+            self._finish()
+            return result
 
-    def __exit__(self, *_: object) -> None:
-        if self._last is None:
-            self._dashboard.discard()
-            return
-        try:
-            self._save(replace(self._last, stop_reason=self._last.stop_reason or StopReason.INTERRUPTED))
-        finally:
-            self._dashboard.close()
-
-    def record(self, progress: Progress) -> None:
-        previous, self._last = self._last, progress
+    def _record(self, progress: Progress) -> None:
         step, is_last = progress.iterations, progress.stop_reason is not None
+        if self._dashboard is None:
+            if self._is_new:
+                self._write_checkpoint(State())
+                self._folder.remove(TRIALS)
+            self._dashboard = Dashboard(self._folder.path, step, self._position)
         # A search that finds no step ends the run with the last iteration's number again.
-        is_new = previous is None or previous.iterations != step
+        is_new = self._last is None or self._last.iterations != step
+        self._last, self._is_saved = progress, False
         scalars, pictures = {}, {}
         if is_new:
+            self._position = self._dashboard.position
             scalars["cost/train"] = progress.cost
             for l, gradient in enumerate(split_layers(progress.gradient, self._net.architecture), 1):
                 scalars[f"gradient_norm/layer_{l}"] = gradient.norm().item()
@@ -70,84 +88,41 @@ class Run:
             pictures["hidden_units"] = hidden_units(self._net.weights[0], self._data.image)
         self._dashboard.add(step, scalars, pictures)
 
-    def _scores(self) -> dict[str, float | None]:
-        """Every key is there for every set, with None where it was not measured."""
-        figures: dict[str, float | None] = {}
-        for name in ("train", "validation", "test"):
-            own: dict[str, float] = {}
-            if name in self._data.sets:
-                own = {"examples": len(self._data.sets[name].y)} | scores(self._net, self._data, name)
-                own |= {f"baseline_{score}": value for score, value in baseline_scores(self._data, name).items()}
-            kinds = ["accuracy", "rmse", "mae"]
-            figures |= {
-                f"{name}_{key}": own.get(key) for key in ["examples", *kinds, *(f"baseline_{k}" for k in kinds)]
-            }
-        return figures
+    def _save_meanwhile(self) -> None:
+        """So that a run that is killed has a model to use, and no summary of other weights."""
+        self._checkpoint()
+        self._folder.remove(SUMMARY)
+        self._folder.write(MODEL, self._model.chunks())
 
-    def _save(self, result: Progress) -> None:
-        training, net, data = self._training, self._net, self._data
-        self._write(model.FILE_NAME, model.Model(net, data.classes, data.encoding, data.image).to_bytes())
-        if data.image is not None:
-            self._write("hidden.png", png(hidden_units(net.weights[0], data.image)))
-        summary = {
-            "cost": result.cost,
-            **self._scores(),
-            "iterations": result.iterations,
-            "evaluations": result.evaluations,
-            "seconds": result.seconds,
-            "stop_reason": result.stop_reason,
-            "device": net.weights[0].device.type,
-            "dtype": str(net.weights[0].dtype).removeprefix("torch."),
-            "examples": data.rows_read,
-            "features": net.architecture.sizes[0],
-            "classes": data.classes,
-            "architecture": asdict(net.architecture),
-            "seed": net.seed,
-            "cost_function": training.objective.kind,
-            "lambda": training.objective.lam,
-            "optimizer": training.optimizer,
-            "learning_rate": training.learning_rate,
-            "data": data.notes,
-        }
-        self._write(SUMMARY_NAME, (json.dumps(summary, indent=2) + "\n").encode())
+    def _finish(self) -> None:
+        if self._dashboard is None:
+            return
+        # Each is tried though another has failed: a disk that has no room for the checkpoint may hold the model.
+        with ExitStack() as in_reverse:
+            for step in (self._dashboard.close, self._folder.wait, self._write_result, self._checkpoint):
+                in_reverse.callback(step)
 
-    def _write(self, name: str, content: bytes) -> None:
-        """A file is whole or absent."""
-        partial = self._folder / f"{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(self._folder / name)
+    def _checkpoint(self) -> None:
+        if not self._is_saved and (state := self._training.state()) is not None:
+            self._write_checkpoint(state)
+            self._is_saved = True
 
+    def _write_checkpoint(self, state: State) -> None:
+        data, settings = self._data, settings_of(self._training)
+        facts = (self._seed, self._fingerprint, data.held, data.notes, self._position)
+        Checkpoint(self._model, state, settings, *facts).write(self._folder)
 
-def require_free(folder: Path) -> None:
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-        raise InputError(f"{folder} {_IN_USE}")
+    def _write_result(self) -> None:
+        if self._last is None:
+            return
+        result = replace(self._last, stop_reason=self._last.stop_reason or StopReason.INTERRUPTED)
+        self._folder.write(MODEL, self._model.chunks())
+        if self._data.image is not None:
+            self._folder.write(PICTURE, [png(hidden_units(self._net.weights[0], self._data.image))])
+        summary = summary_of(self._training, self._data, result, self._seed)
+        self._folder.write(SUMMARY, [json.dumps(summary, indent=2).encode(), b"\n"])
 
 
 def _is_due(on_schedule: bool, is_new: bool, is_last: bool) -> bool:
     """Once for each step on the schedule, and once for the last."""
     return is_new if on_schedule else is_last
-
-
-def dataset_of(training: Training, image_shape: tuple[int, int] | None) -> Dataset:
-    """For tensors that a caller has prepared."""
-    objective, (features, *_, outputs) = training.objective, training.net.architecture.sizes
-    is_regression = training.net.architecture.output == "linear" and outputs == 1
-    labels = None if is_regression else _labels(objective.targets)
-    examples = Examples(objective.inputs.T, objective.targets.T if labels is None else labels)
-    image = None if image_shape is None else _image_format(image_shape, features)
-    return Dataset({"train": examples}, [] if labels is None else list(range(max(2, outputs))), objective.m, image)
-
-
-def _labels(targets: Tensor) -> Tensor | None:
-    """Each example's class, if the targets give it exactly one."""
-    if len(targets) == 1:
-        targets = torch.cat([1 - targets, targets])
-    is_one_hot = ((targets == 0) | (targets == 1)).all() and (targets.sum(0) == 1).all()
-    return targets.argmax(0) if is_one_hot else None
-
-
-def _image_format(shape: tuple[int, int], features: int) -> ImageFormat:
-    sides = [whole_number("a side of image_shape", side, 1) for side in shape] if isinstance(shape, Iterable) else []
-    if len(sides) != 2 or sides[0] * sides[1] != features:
-        raise InputError(f"image_shape is {shape!r}; expected (height, width) with {features} pixels in all")
-    return ImageFormat(sides[0], sides[1], order="F", white=0)

@@ -13,7 +13,6 @@ from bp_torch.errors import InputError
 __all__ = ["Request", "read"]
 
 _HEAD_BYTES = 2**14
-_HDF5 = b"\x89HDF\r\n\x1a\n"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -45,9 +44,8 @@ def _read_binary(path: Path, head: bytes, request: Request) -> Table | None:
         return folders.read_image(path, request)
     if idx.recognises(head):
         return idx.read(path)
-    is_hdf5 = _HDF5 in (head[:8], head[512:520])
-    is_mat_4 = ".mat" in path.name.lower() and b"\0\0" in head[:12]
-    if not is_hdf5 and (is_mat_4 or head[124:128] in (b"\0\x01IM", b"\x01\0MI") or head.startswith(b"MATLAB 5.0")):
+    is_hdf5 = archives.is_hdf5(head)
+    if archives.is_mat(path, head):
         return arrays.read(source, archives.mat_variables(path), request, "MAT", "F")
     if not (is_hdf5 or head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"PAR1\x15", b"\x93NUMPY", _OLD_EXCEL))):
         return None

@@ -13,6 +13,17 @@ from bp_torch.errors import InputError
 Variables = dict[str, Any]
 
 
+def is_hdf5(head: bytes) -> bool:
+    return b"\x89HDF\r\n\x1a\n" in (head[:8], head[512:520])
+
+
+def is_mat(path: Path, head: bytes) -> bool:
+    """Of version 4 to 7. The first has no mark."""
+    is_version_4 = ".mat" in path.name.lower() and b"\0\0" in head[:12]
+    is_later = head[124:128] in (b"\0\x01IM", b"\x01\0MI") or head.startswith(b"MATLAB 5.0")
+    return (is_version_4 or is_later) and not is_hdf5(head)
+
+
 def numpy_variables(path: Path) -> Variables:
     with files.damage_named(path, "NumPy's arrays"):
         try:

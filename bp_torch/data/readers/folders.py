@@ -117,8 +117,13 @@ def _files(folder: Path, above: set[Path]) -> Iterator[Path]:
             continue
         if not path.is_dir():
             yield path
-        elif path.resolve() not in above:
+        elif path.resolve() not in above and not _is_a_run(path):
             yield from _files(path, above | {path.resolve()})
+
+
+def _is_a_run(folder: Path) -> bool:
+    """`train .` puts its run among the classes, and the run has a picture in it."""
+    return (folder / "run.json").exists() or (folder / "model.safetensors").exists()
 
 
 def _is_hidden(name: str) -> bool:

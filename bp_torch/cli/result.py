@@ -1,0 +1,42 @@
+"""What `train` prints at the end."""
+
+import argparse
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from bp_torch.runs.folder import SUMMARY
+from bp_torch.solvers.stops import StopReason
+
+_TITLES = {"train": "Training", "validation": "Validation", "test": "Test"}
+
+
+def print_result(folder: Path, options: argparse.Namespace) -> None:
+    summary = json.loads((folder / SUMMARY).read_bytes())
+    sets = [name for name in _TITLES if summary[f"{name}_examples"]]
+    for name in sets:
+        print(_score_line(summary, name, options.data is None))
+    if len(sets) == 1 and options.data is not None:
+        print("No rows were held out, so that figure flatters the model")
+    print(f"{summary['iterations']} iterations, {summary['evaluations']} evaluations, {summary['seconds']:.2f} s")
+    print(f"Stopped because {StopReason(summary['stop_reason']).explanation}")
+    print(f"Saved in {folder}")
+    if options.data is not None:
+        print(f"Use it with: bp-torch predict {shlex.quote(str(folder))} NEW_DATA")
+    print(f"See it with: tensorboard --logdir {shlex.quote(str(options.out or folder.parent))}")
+
+
+def _score_line(summary: dict[str, Any], name: str, is_digits: bool) -> str:
+    own = {key.removeprefix(f"{name}_"): value for key, value in summary.items() if key.startswith(f"{name}_")}
+    rows = f"on {own['examples']:,} rows"
+    if summary["classes"]:
+        score = f"accuracy {own['accuracy']:.2%}"
+        beside = f"always guessing the commonest class gives {own['baseline_accuracy']:.2%}"
+    else:
+        score = f"RMS error {own['rmse']:.5g}, mean error {own['mae']:.5g}"
+        beside = f"always guessing the mean gives {own['baseline_rmse']:.5g} and {own['baseline_mae']:.5g}"
+    if name != "train":
+        return f"{_TITLES[name]} {score} {rows}; {beside}"
+    is_alone = summary["validation_examples"] is None and summary["test_examples"] is None
+    return f"Training {score}, cost {summary['cost']:.4f}" + f"; {beside}" * (is_alone and not is_digits)

@@ -1,0 +1,151 @@
+"""What `train` starts from: the data, the network and λ, each made afresh or taken from a checkpoint."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+import torch
+
+from bp_torch.architecture import Architecture
+from bp_torch.cli.options import device_of, new_network, reading_of
+from bp_torch.cli.record import difference
+from bp_torch.data.dataset import Dataset
+from bp_torch.data.digits import digits_dataset
+from bp_torch.errors import InputError, real_number
+from bp_torch.network import Network
+from bp_torch.penalty import choose_lambda
+from bp_torch.runs.checkpoint import Checkpoint
+from bp_torch.runs.fingerprint import Fingerprint
+from bp_torch.runs.folder import Folder
+from bp_torch.runs.scores import scores
+from bp_torch.runs.trials import KeptTrials
+from bp_torch.training import require_memory
+
+if TYPE_CHECKING:
+    from bp_torch.data.known import Known
+    from bp_torch.exchange.weights import Weights
+
+
+def afresh(options: argparse.Namespace) -> tuple[Dataset, Network]:
+    weights = None
+    if options.init is not None:
+        from bp_torch.exchange.reading import read_weights
+
+        weights = read_weights(options.init)
+        _take_shape(weights, options)
+    data = _digits(options) if options.data is None else _users_data(options, weights.known if weights else None)
+    _say(*data.notes)
+    net = _random_network(options, data) if weights is None else _network_from(weights, options, data)
+    data = data.to(device_of(options))
+    if weights is not None:
+        _say(*_about(weights, options, net, data))
+    return data, net
+
+
+def from_checkpoint(checkpoint: Checkpoint, options: argparse.Namespace) -> tuple[Dataset, Network]:
+    model = checkpoint.model
+    if model.encoding is None:
+        data = _digits(options, checkpoint)
+    else:
+        from bp_torch.data.known import Known
+
+        data = _users_data(options, Known(model.encoding, model.image, checkpoint.held))
+    _say(*(note for note in data.notes if note not in checkpoint.notes))
+    _require_memory(model.network.architecture, options, data)
+    return data.to(device_of(options)), model.network.to(device_of(options))
+
+
+def penalty(
+    options: argparse.Namespace, net: Network, data: Dataset, folder: Folder, fingerprint: Fingerprint | None
+) -> float:
+    if options.lam is not None or fingerprint is None:
+        return real_number("--lambda", 1.0 if options.lam is None else options.lam)
+    X, y = data.sets["train"]
+    if X.numel() > 10**6:  # it will take some seconds
+        _say("Trying values of λ…")
+    if options.init is not None:  # those weights may have learnt the rows that the trials hold back
+        shape = net.architecture
+        net = Network(shape.sizes, shape.activation, shape.output, seed=options.seed, dtype=X.dtype, device=X.device)
+    trials = KeptTrials(folder, fingerprint)
+    with trials.saver:
+        lam, how = choose_lambda(net, X, y, options.cost, options.iterations, trials.conduct)
+    _say(f"λ = {lam:g}, {how}.")
+    return lam
+
+
+def _users_data(options: argparse.Namespace, known: "Known | None") -> Dataset:
+    from bp_torch.data.prepare import Choices, prepare
+
+    roles = {name: getattr(options, name) or () for name in ("ignore", "numeric", "categorical")}
+    reading = reading_of(options, precise=options.dtype == "float64")
+    made = Choices(reading, **roles, task=options.task, validation=options.validation, seed=options.seed)
+    return prepare(options.data, made, options.test, known)
+
+
+def _digits(options: argparse.Namespace, checkpoint: Checkpoint | None = None) -> Dataset:
+    for name in ("ignore", "numeric", "categorical", "task", *["label"] * (options.test is None)):
+        if getattr(options, name):
+            raise InputError(f"--{name} is for your own data; name a file before it, as in: train my.csv --{name} …")
+    held = checkpoint.held if checkpoint else None
+    data = digits_dataset(getattr(torch, options.dtype), options.validation or 0.0, options.seed, held)
+    if options.test is None:
+        return data
+    from bp_torch.data.prepare import with_test
+
+    return with_test(data, options.test, reading_of(options, precise=options.dtype == "float64"))
+
+
+def _random_network(options: argparse.Namespace, data: Dataset) -> Network:
+    X, classes = data.sets["train"].X, len(data.classes)
+    output = _output(options.output, "sigmoid" if classes == 2 or options.data is None else "softmax", data)
+    outputs = 1 if classes == 0 or (classes == 2 and output != "softmax") else classes
+    _require_memory(Architecture([X.shape[1], *options.hidden, outputs], options.activation, output), options, data)
+    return new_network(options, X.shape[1], outputs, X.dtype, output)
+
+
+def _take_shape(weights: "Weights", options: argparse.Namespace) -> None:
+    hidden = [len(theta) for theta in weights.thetas[:-1]]
+    for name, theirs in {"hidden": hidden, "activation": weights.activation, "output": weights.output}.items():
+        if theirs is not None:
+            if name in options.given and (found := difference(name, theirs, getattr(options, name))):
+                raise InputError(f"the weights in {weights.source} have {found}; leave that option out")
+            setattr(options, name, theirs)
+
+
+def _network_from(weights: "Weights", options: argparse.Namespace, data: Dataset) -> Network:
+    X, output = data.sets["train"].X, _output(options.output, "sigmoid", data)
+    net = Network.from_thetas(
+        [theta.to(X.dtype) for theta in weights.for_data(data, output)], options.activation, output
+    )
+    _require_memory(net.architecture, options, data)
+    net.seed = options.seed
+    return net.to(device_of(options))
+
+
+def _about(weights: "Weights", options: argparse.Namespace, net: Network, data: Dataset) -> list[str]:
+    score, shape = scores(net, data, "train"), net.architecture
+    figure = f"accuracy {score['accuracy']:.2%}" if data.classes else f"RMS error {score['rmse']:.5g}"
+    lines = [f"Starting from {weights.source}, with training {figure}."]
+    unsaid = [name for name in ("activation", "output") if not getattr(weights, name) and name not in options.given]
+    if unsaid:
+        taken = " ".join(f"--{name} {getattr(shape, name)}" for name in unsaid)
+        lines.append(f"The file does not say what its units are; they are taken as {taken}.")
+    if "validation" in data.sets:
+        lines.append("If those weights have learnt any of the validation rows, the validation figure flatters them.")
+    return lines
+
+
+def _output(asked: str | None, for_classes: str, data: Dataset) -> str:
+    if not data.classes and asked not in (None, "linear"):
+        raise InputError(f"regression needs a linear output, not {asked}; drop --output, or give --task classification")
+    return asked or (for_classes if data.classes else "linear")
+
+
+def _require_memory(shape: Architecture, options: argparse.Namespace, data: Dataset) -> None:
+    X = data.sets["train"].X
+    require_memory(shape, len(X), X.dtype, device_of(options))
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Weights on their way to Octave or plain PyTorch, and back."""

@@ -1,0 +1,107 @@
+"""A model's weights as a MAT file, or as the state dict of a plain `nn.Sequential`."""
+
+import io
+import json
+import os
+import secrets
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bp_torch.data.encoding import Encoding
+from bp_torch.data.labels import Class
+from bp_torch.errors import InputError
+from bp_torch.exchange import mat, raw, usage
+from bp_torch.runs import tensor_file
+from bp_torch.runs.folder import FORMAT_VERSION, publish, write_partial
+from bp_torch.runs.model import Model, load
+
+FACTS = "bp_torch"  # the key of what `--init` needs, beside the weights, to take them back
+_MARK = "exported by bp_torch"
+_MARK_WITHIN = 2**16  # bytes
+_SUFFIXES = (".mat", ".pt", ".pth", ".safetensors")
+_FARTHEST_IN_FLOAT32 = 1000  # a mean, in standard deviations from 0; beyond it raw float32 rows lose their digits
+
+
+def export(run: Model | str | os.PathLike[str], file: str | os.PathLike[str]) -> str:
+    """Write a run's weights, with its scaling folded in, and return a few lines on how to use them.
+
+    The file's name says for what: `.mat` for Octave and MATLAB; `.pt`, `.pth` or `.safetensors` for PyTorch.
+    """
+    path, suffix = Path(file), Path(file).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise InputError(f"{path} has no known ending; expected .mat for Octave, or .pt or .safetensors for PyTorch")
+    model = run if isinstance(run, Model) else load(run)
+    _require_replaceable(path)
+    net, shape = model.network, model.network.architecture
+    encoding = model.encoding or Encoding.identity(shape.sizes[0], model.classes)
+    thetas = raw.folded(net.thetas(), encoding)
+    if len(model.classes) > len(thetas[-1]):
+        thetas[-1] = raw.with_two_outputs(thetas[-1], shape.output)
+    facts = json.dumps({"format_version": FORMAT_VERSION} | replace(model, encoding=encoding).metadata())
+
+    if suffix == ".mat":
+        order = course_order(model.classes)
+        thetas[-1] = thetas[-1][order] if order else thetas[-1]
+        variables = _variables(thetas, model, encoding, order) | {FACTS: facts}
+        _write(path, mat.chunks(variables, _MARK))
+        return usage.for_octave(path, model, thetas, variables.get("classes"))
+    is_far = any(abs(m) > _FARTHEST_IN_FLOAT32 * s for m, s in zip(encoding.means, encoding.scales, strict=True))
+    is_far |= abs(encoding.label.mean) > _FARTHEST_IN_FLOAT32 * encoding.label.scale
+    is_far |= any(not 1e-30 < scale < 1e30 for scale in [*encoding.scales, encoding.label.scale])
+    thetas = [theta.to(torch.float64 if is_far else net.weights[0].dtype) for theta in thetas]
+    _write(path, _state_dict(thetas, suffix, {"origin": _MARK, FACTS: facts}))
+    return usage.for_pytorch(path, model, thetas)
+
+
+def course_order(classes: Sequence[Class]) -> list[int]:
+    """The class of each output unit. Octave counts from 1, so the digits go 1 to 9 and then 0."""
+    return [*range(1, 10), 0] if list(classes) == list(range(10)) else list(range(len(classes)))
+
+
+def _variables(thetas: list[Tensor], model: Model, encoding: Encoding, order: list[int]) -> dict[str, Any]:
+    variables: dict[str, Any] = {f"Theta{l}": theta.numpy() for l, theta in enumerate(thetas, 1)}
+    if all(type(each) is float or (type(each) is int and abs(each) <= 2**53) for each in model.classes):
+        variables |= {"classes": np.array(model.classes, float)[order, None]} if order else {}
+    else:
+        variables["classes"] = [encoding.label.spellings[k] for k in order]
+    shape = model.network.architecture
+    variables |= {"activation": shape.activation, "output_activation": shape.output}
+    if model.encoding is not None and model.image is None:
+        variables |= {"input_names": usage.input_names(encoding), "input_means": np.array([raw.means(encoding)])}
+    return variables
+
+
+def _state_dict(thetas: list[Tensor], suffix: str, metadata: dict[str, str]) -> Iterable[Any]:
+    state: Any = OrderedDict()
+    for l, theta in enumerate(thetas):  # each Linear is followed by its activation
+        for name, values in (("weight", theta[:, 1:]), ("bias", theta[:, 0])):
+            state[f"{2 * l}.{name}"] = values.clone(memory_format=torch.contiguous_format)
+    if suffix == ".safetensors":
+        return tensor_file.chunks(state, metadata)
+    state._metadata = {"": metadata}  # where a module keeps its own notes, so `load_state_dict` sees no extra key
+    torch.save(state, buffer := io.BytesIO())
+    return [buffer.getbuffer()]
+
+
+def _require_replaceable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"{path.parent} is not a folder; make it first, or name another place")
+    if path.is_file():
+        with path.open("rb") as file:
+            if not (head := file.read(_MARK_WITHIN)) or _MARK.encode() in head:
+                return
+    if path.exists():
+        raise InputError(f"{path} exists and is not an earlier export, so it will not be overwritten; name another")
+
+
+def _write(path: Path, chunks: Iterable[Any]) -> None:
+    partial = path.with_name(f"{secrets.token_hex(4)}.partial")
+    write_partial(partial, path, chunks)
+    publish(partial, path)

@@ -1,0 +1,100 @@
+"""`checkpoint.safetensors`: a model, with all that its run needs to go on. docs/resuming.md gives the format."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from bp_torch.errors import InputError
+from bp_torch.runs import tensor_file
+from bp_torch.runs.dashboard import Position
+from bp_torch.runs.fingerprint import Fingerprint
+from bp_torch.runs.folder import CHECKPOINT, MODEL, Folder
+from bp_torch.runs.model import Model
+from bp_torch.solvers.stops import StopReason
+from bp_torch.training import State, Training
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    state: State
+    settings: dict[str, Any]  # as `settings_of` gives them
+    seed: int | None
+    fingerprint: Fingerprint | None  # None for the digits, which are always the same
+    held: NDArray[np.bool_] | None
+    notes: list[str]
+    dashboard: Position  # where this iteration's events begin
+
+    def write(self, folder: Folder) -> None:
+        tensors, metadata = packed(self.state)
+        if self.held is not None:
+            tensors["held"] = torch.from_numpy(np.packbits(self.held))
+        run = {
+            "settings": self.settings,
+            "seed": self.seed,
+            "fingerprint": self.fingerprint and asdict(self.fingerprint),
+            "rows": None if self.held is None else len(self.held),
+            "notes": self.notes,
+            "dashboard": self.dashboard,
+        }
+        metadata |= self.model.metadata() | {"run": json.dumps(run)}
+        folder.write(CHECKPOINT, tensor_file.chunks(self.model.tensors() | tensors, metadata))
+
+    @classmethod
+    def read(cls, folder: Folder) -> Self | None:
+        if not folder.has(CHECKPOINT):
+            return None
+        try:
+            with tensor_file.opened(folder.path / CHECKPOINT, "checkpoint") as (tensors, metadata):
+                run = json.loads(metadata["run"])
+                return cls(
+                    Model.of(tensors, metadata),
+                    unpacked(tensors, metadata),
+                    run["settings"],
+                    run["seed"],
+                    run["fingerprint"] and Fingerprint(**run["fingerprint"]),
+                    np.unpackbits(tensors["held"].numpy(), count=run["rows"]).view(bool) if run["rows"] else None,
+                    run["notes"],
+                    Position(*run["dashboard"]),
+                )
+        except InputError as error:
+            if not folder.has(MODEL) or "damaged" not in str(error):
+                raise
+            raise InputError(f"{error}; a new run can start from the weights in {MODEL}, with --init") from error
+
+    def require_same_settings(self, training: Training) -> None:
+        for name, ours in settings_of(training).items():
+            if ours != (theirs := self.settings[name]):
+                raise InputError(f"the run has {name} {theirs}, not {ours}; a run goes on only as it began")
+
+
+def settings_of(training: Training) -> dict[str, Any]:
+    """All that, with the data and the starting weights, settles the path of a fit."""
+    net, shape = training.net, training.net.architecture
+    return {
+        "sizes": list(shape.sizes),
+        "activation": shape.activation,
+        "output": shape.output,
+        "dtype": str(net.weights[0].dtype).removeprefix("torch."),
+        "frozen": [name for name, parameter in net.named_parameters() if not parameter.requires_grad],
+        "cost_function": training.objective.kind,
+        "lambda": training.objective.lam,
+        "optimizer": training.optimizer,
+        "learning_rate": training.learning_rate,
+    }
+
+
+def packed(state: State) -> tuple[dict[str, Tensor], dict[str, str]]:
+    progress = {name: value for name, value in vars(state).items() if name != "memory"}
+    return {f"solver.{name}": value for name, value in state.memory.items()}, {"progress": json.dumps(progress)}
+
+
+def unpacked(tensors: dict[str, Tensor], metadata: dict[str, str]) -> State:
+    memory = {name.removeprefix("solver."): each for name, each in tensors.items() if name.startswith("solver.")}
+    state = State(**json.loads(metadata["progress"]), memory=memory)
+    return replace(state, stop_reason=StopReason(state.stop_reason) if state.stop_reason else None)
