@@ -23,6 +23,7 @@ import checkers
 import peers
 import tables
 import torch
+from checkpoints import checkpoints
 from faults import FAULTS
 
 import bp_torch as bp
@@ -193,7 +194,7 @@ def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: C
 
 
 def main() -> None:
-    every = (training, gradient, command, tables.reading, tables.rows, tables.quality, checker, faults)
+    every = (training, gradient, command, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, help="run one section")

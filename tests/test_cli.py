@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from functools import partial
@@ -111,19 +110,6 @@ def test_help_does_not_import_torch():
     done = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--lambda" in done.stdout and "argparse" in imported and "torch" not in imported
-
-
-@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
-def test_ctrl_c_saves_and_says_so():
-    endless = ["--optimizer", "gd", "--learning-rate", "0.1", "--iterations", "100000", "--out", "run"]
-    # A shell that runs the tests in the background has told its children to ignore the signal.
-    listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen([*SCRIPT, *endless], stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
-        assert any(line.startswith("Training") for line in process.stderr)
-        process.send_signal(signal.SIGINT)
-        messages = process.stderr.read()
-    assert process.returncode == 130 and "saved in run" in messages and "Traceback" not in messages
-    assert bp.load("run").classes == list(range(10))
 
 
 def test_the_choices_are_the_activations_that_exist():

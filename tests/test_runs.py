@@ -1,39 +1,16 @@
 """What a run leaves in its folder."""
 
-import json
-import re
-import subprocess
-import sys
-import time
-from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
-
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from helpers import accuracy, assert_same, examples, twins
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from run_helpers import SAVED, eventually, logged, summary, tensorboard
 
 import bp_torch as bp
 from bp_torch.data.digits import IMAGE
 from bp_torch.images import ImageFormat
 from bp_torch.runs.pictures import hidden_units
-
-SAVED = Path(__file__).with_name("saved")
-
-
-def logged(folder):
-    """{tag: [(step, value), ...]}, exactly as written."""
-    series = {}
-    for event in LegacyEventFileLoader(str(next(folder.glob("*tfevents*")))).Load():
-        for value in event.summary.value:
-            series.setdefault(value.tag, []).append((event.step, value.simple_value))
-    return series
-
-
-def summary(folder):
-    return json.loads((folder / "summary.json").read_text())
 
 
 @pytest.mark.parametrize("iterations", [0, 10, 13, 500])
@@ -64,31 +41,10 @@ def test_the_dashboard_has_each_step_once_and_ends_at_the_result(iterations, tmp
 
 def test_the_real_server_shows_the_run(tmp_path):
     bp.fit(twins()[0], *examples(40), iterations=4, log_dir=tmp_path / "runs" / "first", image_shape=(2, 2))
-    log = tmp_path / "server.log"
-    arguments = ["--logdir", tmp_path / "runs", "--host", "127.0.0.1", "--port", "0", "--load_fast", "false"]
-    with log.open("w") as output:
-        server = subprocess.Popen([sys.executable, "-m", "tensorboard.main", *arguments], stdout=output, stderr=output)
-
-    def eventually(attempt):
-        for _ in range(300):
-            if result := attempt():
-                return result
-            time.sleep(0.2)
-        pytest.fail(log.read_text())
-
-    def get(path):
-        with build_opener(ProxyHandler({})).open(f"{address}data/plugin/{path}", timeout=30) as response:
-            return json.load(response)
-
-    try:
-        address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", log.read_text()))[0]
-        eventually(lambda: get("images/tags").get("first"))
-        eventually(lambda: len(get("images/images?run=first&tag=hidden_units")) == 4)
+    with tensorboard(tmp_path / "runs") as get:
+        eventually(lambda: len(get("images/images?run=first&tag=hidden_units") or []) == 4)
         assert list(get("scalars/tags")) == ["first"]
         assert [step for _, step, _ in get("scalars/scalars?run=first&tag=cost/train")] == [0, 1, 2, 3, 4]
-    finally:
-        server.terminate()
-        server.wait()
 
 
 def test_logging_does_not_change_the_result(tmp_path):

@@ -68,7 +68,7 @@ def contents(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def _bytes_of(tensor: Tensor) -> Any:
-    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+    return tensor.detach().cpu().contiguous().numpy().ravel().view("uint8")
 
 
 def _checksum(values: Mapping[str, Any], metadata: Mapping[str, str]) -> str:

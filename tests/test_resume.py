@@ -1,0 +1,341 @@
+"""Going on with a run: which one, with which options, and what is refused."""
+
+import json
+import shutil
+import signal
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from data_helpers import QUICK, as_text, command, load, refusal, shop_rows, trained, write
+from helpers import PAIRINGS, assert_same, examples, twins
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from run_helpers import assert_same_run, files, logged, summary
+
+import bp_torch as bp
+from bp_torch.cli.progress import ProgressBar
+from bp_torch.data.known import Known
+from bp_torch.data.prepare import Choices, prepare
+from bp_torch.data.readers import Request
+from bp_torch.runs import saver
+from bp_torch.runs.folder import Folder
+from bp_torch.solvers import scalars
+from bp_torch.solvers.solver import Solver
+
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+SOLVERS = [("lbfgs", None), ("cg", None), ("gd", None), ("gd", 3.0)]
+ROWS = shop_rows()
+
+
+def stop_at(iteration):
+    def watch(progress):
+        if progress.iterations == iteration:
+            raise KeyboardInterrupt
+
+    return watch
+
+
+def interrupted(*arguments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ProgressBar, "show", lambda _, progress: stop_at(3)(progress))
+        assert command("train", *arguments) == 130
+
+
+@given(
+    st.sampled_from(PAIRINGS),
+    st.sampled_from(SOLVERS),
+    st.sampled_from([torch.float32, torch.float64]),
+    st.sampled_from([(4, 3), (4, 5, 3), (70, 66, 2, 3)]),
+    st.lists(st.integers(0, 25), min_size=1, max_size=3),
+)
+def test_a_fit_in_stages_is_the_fit_in_one(tmp_path_factory, device, pairing, solver, dtype, sizes, stages):
+    folder, (activation, output, kind) = tmp_path_factory.mktemp("stages"), pairing
+    X, y = examples(50, sizes[0], dtype=dtype)
+
+    def fit(name, iterations, seed):
+        net = bp.Network(sizes, activation, output, seed=seed, dtype=dtype, device=device)
+        options = {"kind": kind, "learning_rate": solver[1], "log_dir": folder / name, "resume": True}
+        bp.fit(net, X, y, 0.1, solver[0], iterations, **options)
+        return net.thetas()
+
+    for stage, iterations in enumerate(sorted(stages)):
+        fit("staged", iterations, seed=stage)  # only the first stage's weights are used
+    assert_same(fit("staged", 25, seed=9), fit("whole", 25, seed=0), 0)
+    assert_same_run(folder / "staged", folder / "whole")
+
+
+@pytest.mark.parametrize(("optimizer", "learning_rate"), SOLVERS)
+def test_a_checkpoint_moves_between_the_two_ways_of_holding_scalars(optimizer, learning_rate, monkeypatch):
+    """As between a GPU and a CPU."""
+
+    def fit(iterations, **options):
+        return bp.fit(twins()[0], *examples(40), 0.1, optimizer, iterations, learning_rate=learning_rate, **options)
+
+    whole = fit(9)
+    for iterations, is_on_host in ((3, False), (6, True), (9, False)):
+        monkeypatch.setattr(scalars, "is_on_host", lambda _, answer=is_on_host: answer)
+        result = fit(iterations, log_dir="run", resume=True)
+    assert result.evaluations == whole.evaluations
+    assert_same(result.params, whole.params, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"net": twins((4, 6, 3))[0]}, r"sizes \[4, 5, 3\], not \[4, 6, 3\]"),
+        ({"net": twins(dtype=torch.float32)[0]}, "dtype float64, not float32"),
+        ({"lam": 2}, "lambda 1.0, not 2.0"),
+        ({"optimizer": "cg"}, "optimizer lbfgs, not cg"),
+        ({"X": examples(40, seed=1)[0]}, "other data.*values"),
+        ({"y": examples(40, seed=1)[1]}, "other data.*labels"),
+        (dict(zip("Xy", examples(41), strict=True)), "41 labelled rows, and the run had 40"),
+        ({"iterations": 2}, "has taken 3 iterations"),
+        ({"log_dir": None}, "without log_dir"),
+        ({"resume": False}, "will not be overwritten"),
+    ],
+)
+def test_fit_refuses_to_go_on_as_another_run(change, cause):
+    arguments = dict(zip("Xy", examples(40), strict=True), net=twins()[0], log_dir="run", resume=True, iterations=3)
+    bp.fit(**arguments)
+    arguments["net"] = twins()[0]
+    before, weights = files("run"), (arguments | change)["net"].thetas()
+    with pytest.raises(bp.InputError, match=cause):
+        bp.fit(**arguments | change)
+    assert files("run") == before
+    assert_same((arguments | change)["net"].thetas(), weights, 0)
+
+
+def test_an_error_in_mid_iteration_keeps_the_latest_model_and_an_earlier_checkpoint(monkeypatch):
+    def fail(self, whole=Solver.iterate):
+        whole(self)
+        if self.evaluations > 6:
+            raise MemoryError
+        return True
+
+    X, y = examples(40)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Solver, "iterate", fail)
+        bp.fit(twins()[0], X, y, iterations=12, log_dir="run")
+    assert bp.load("run").network.cost(X, y).item() == pytest.approx(summary("run")["cost"], rel=1e-12)
+    for name in ("run", "unbroken"):
+        bp.fit(twins()[0], X, y, iterations=12, log_dir=name, resume=True)
+    assert_same_run("run", "unbroken")
+
+
+def test_a_programs_own_signal_handler_runs_once_the_fit_is_saved():
+    found = []
+    own = lambda *_: found.append(bp.load("run").network.thetas())  # noqa: E731
+    send = lambda progress: progress.iterations == 2 and signal.raise_signal(signal.SIGTERM)  # noqa: E731
+    before = signal.signal(signal.SIGTERM, own)
+    try:
+        result = bp.fit(twins()[0], *examples(40), iterations=5, log_dir="run", on_step=send)
+        assert signal.getsignal(signal.SIGTERM) is own
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    bp.fit(net := twins()[0], *examples(40), iterations=2)
+    assert result.iterations == 5
+    assert_same(found, [net.thetas()], 0)
+
+
+def test_a_fit_in_a_thread_is_saved_too():
+    thread = threading.Thread(target=bp.fit, args=(twins()[0], *examples()), kwargs={"log_dir": "run"})
+    thread.start()
+    thread.join()
+    assert summary("run")["iterations"] > 0
+
+
+@pytest.mark.parametrize("iteration", [0.01, 1, 3.4, 4.9, 6.9, 60])
+def test_unsaved_work_never_exceeds_ten_seconds_or_one_iteration(iteration, monkeypatch):
+    clock, saves = SimpleNamespace(now=0.0, monotonic=lambda: clock.now), [0.0]
+    monkeypatch.setattr(saver, "time", clock)
+    watch = saver.Saver(None, lambda: saves.append(clock.now)).watch
+    while clock.now < 200:
+        clock.now += iteration
+        watch(None)
+    assert min(np.diff(saves)) > 3 and max(np.diff([*saves, clock.now])) <= max(10, iteration)
+
+
+def test_a_second_ctrl_c_does_not_wait_but_an_echo_does(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(saver, "time", clock)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), saver.Saver(None, None):
+            for clock.now in (0, 0.1, 2, 3):
+                signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert clock.now == 2
+
+
+def test_the_run_in_out_goes_on_with_its_own_options_from_anywhere(capsys, monkeypatch):
+    options = [write(ROWS), "--hidden", "4,3", "--optimizer", "cg", "--seed", 5, "--ignore", "price", *QUICK]
+    interrupted(*options, "--out", "run")
+    assert "Go on with: bp-torch train --resume --out run" in capsys.readouterr().err
+    trained(*options, out="unbroken")
+    Path("moved").mkdir()
+    for name in ("run", "data.csv"):
+        Path(name).rename(Path("moved", name))
+    monkeypatch.chdir("moved/run")
+    assert command("train", "--resume", "--out", ".") == 0
+    assert "from iteration 3" in capsys.readouterr().err
+    assert files(".")["model.safetensors"] == files("../../unbroken")["model.safetensors"]
+
+
+def test_without_out_it_is_the_newest_unfinished_run_that_is_alike(capsys):
+    alike = [write(ROWS), *QUICK]
+    for name, options in {
+        "older": alike,
+        "newer": alike,
+        "wider": [*alike, "--hidden", 30],
+        "other": [write(ROWS[:-1], "other.csv"), *QUICK],
+    }.items():
+        interrupted(*options, "--out", f"runs/{name}")
+    trained(*alike, out="runs/finished")
+
+    def finished():
+        return {path.name for path in Path("runs").iterdir() if summary(path)["stop_reason"] != "interrupted"}
+
+    with Folder(Path("runs/newer"), resume=True), Folder(Path("runs/older"), resume=True):
+        assert command("train", *alike, "--resume") == 2 and "in use" in capsys.readouterr().err
+    for expected in ({"newer"}, {"newer", "older"}, {"newer", "older"}):
+        assert command("train", *alike, "--resume") == 0 and finished() == {"finished", *expected}
+    assert command("train", *alike, "--resume", "--seed", 1) == 0 and len(finished()) == 4
+    assert "a new one starts.\nThe newest unfinished run has other data, other.csv" in capsys.readouterr().err
+
+
+def test_a_finished_run_can_be_given_more_iterations(capsys):
+    options = ["--hidden", 5, "--validation", 0.1]
+    assert command("train", *options, "--iterations", 5) == command("train", *options, "--resume") == 0
+    assert "has taken its 5 iterations" in capsys.readouterr().err
+    assert command("train", *options, "--resume", "--iterations", 13) == 0
+    trained(*options, "--iterations", 13, out="unbroken")
+    assert_same_run(*Path("runs").iterdir(), "unbroken")
+
+
+def test_a_run_that_has_converged_stays_as_it_is(capsys):
+    before = trained(write(ROWS), "--lambda", 1)
+    after = trained("--resume", "--iterations", 9999)
+    assert before["stop_reason"] == "no_progress" and after | {"seconds": 0} == before | {"seconds": 0}
+    assert "more would change nothing" in capsys.readouterr().err
+
+
+def test_a_run_that_never_trained_starts_again():
+    trained(write(ROWS), "--iterations", 0)
+    trained("--resume", "--iterations", 5)
+    trained("data.csv", "--iterations", 5, out="unbroken")
+    assert_same_run("run", "unbroken")
+
+
+def changed(row, column, value):
+    return [*ROWS[:row], [*ROWS[row][:column], value, *ROWS[row][column + 1 :]], *ROWS[row + 1 :]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (ROWS, "--hidden 5", "--hidden 25, not 5"),
+        (ROWS, "--activation tanh --seed 1", "--activation sigmoid, not tanh; --seed 0, not 1"),
+        (ROWS, "--output softmax", "--output sigmoid, not softmax"),
+        (ROWS, "--lambda 2", "--lambda 0.1, not 2.0"),
+        (ROWS, "--dtype float64", "--dtype float32, not float64"),
+        (ROWS, "--ignore price", "no --ignore"),
+        (ROWS, "--label town", "one of the model's inputs"),
+        (ROWS, "--iterations 2", "has taken 3 iterations"),
+        (ROWS[:-1], "", "59 rows, and the run had 60"),
+        (changed(7, 2, "1000"), "", "differs from the run's in 'price'"),
+        (changed(7, 3, "Ulm"), "", "differs from the run's in 'town'"),
+        (changed(7, 4, "sauer"), "", "its labels differ"),
+        (changed(7, 4, "bitter"), "", "classes that the model lacks: 'bitter'"),
+        (changed(0, 2, "cost"), "", "lacks 'price'"),
+        ([ROWS[0], *ROWS[:0:-1]], "", "the order of its rows"),
+    ],
+)
+def test_other_data_or_another_shape_is_refused_by_name(rows, options, cause, capsys):
+    interrupted(write(ROWS), *QUICK, "--out", "run")
+    before = files("run")
+    assert cause in refusal(capsys, "train", write(rows), "--resume", "--out", "run", *options.split())
+    assert files("run") == before
+
+
+def test_the_same_rows_are_the_same_data_however_they_are_saved(capsys):
+    interrupted(write(ROWS), *QUICK, "--out", "run")
+    trained("data.csv", *QUICK, out="unbroken")
+    Path("data.csv").unlink()
+    assert "data.csv has gone" in refusal(capsys, "train", "--resume", "--out", "run")
+    again = write(as_text([["a title"], *(row[::-1] for row in ROWS)], ";", "\r\n").encode("cp1252"), "again.txt")
+    trained(again, "--resume", "--output", "sigmoid", "--cost", "cross_entropy")
+    assert files("run")["model.safetensors"] == files("unbroken")["model.safetensors"]
+
+
+def test_what_is_not_a_run_with_a_checkpoint_is_left_alone(capsys):
+    trained("--iterations", 1, "--hidden", 2, out="digits")
+    shutil.copytree("digits", "bare", ignore=shutil.ignore_patterns("checkpoint*"))
+    bp.fit(twins()[0], *examples(), iterations=1, log_dir="fitted")
+    Path("mine").mkdir()
+    write(json.dumps({"pace": 5}), "mine/run.json")
+    for out, options, cause in [
+        ("digits", [write(ROWS), "--resume"], "which is the digits"),
+        ("digits", [], "holds a run, which will not be overwritten"),
+        ("bare", ["--resume"], "--init bare"),
+        ("fitted", ["--resume"], "resume=True"),
+        ("mine", ["--resume"], "will not be overwritten"),
+        ("mine", [], "will not be overwritten"),
+    ]:
+        before = files(out)
+        assert cause in refusal(capsys, "train", *options, "--out", out) and files(out) == before
+    with pytest.raises(bp.InputError, match="the command's run"):
+        bp.fit(bp.Network([400, 2, 10]), *bp.load_digits(), log_dir="digits", resume=True)
+
+
+def test_a_run_among_its_own_images_is_not_taken_for_a_class():
+    for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (12, 6, 6), np.uint8)):
+        Path("ab"[i % 2]).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(f"{'ab'[i % 2]}/{i}.png")
+    interrupted(".", *QUICK)
+    assert command("train", ".", *QUICK, "--resume") == 0
+    (run,) = Path("runs").iterdir()
+    assert summary(run)["classes"] == ["a", "b"] and len(logged(run)["cost/train"]) == summary(run)["iterations"] + 1
+
+
+def assert_read_again_alike(path, **options):
+    first = load(path, validation=None, **options)
+    choices = Choices(Request(label=options.get("label")), seed=99)
+    again = prepare(path, choices, known=Known(first.encoding, first.image, first.held))
+    assert_same(again.sets, first.sets, 0)
+
+
+@given(
+    st.lists(st.sampled_from(["1", "1.0", " 1", "01", "2,5", "2,50", "a", "A", "Yes", "YES ", "NA", "EU", ""])),
+    st.booleans(),
+)
+def test_labels_are_read_again_as_they_were_learnt(labels, as_written):
+    rows = [["x", "kind"], *([i * i % 7, label] for i, label in enumerate([*labels, "3", "4"] * 3))]
+    path = write(as_text(rows, ";"))
+    try:
+        load(path, **(options := {"label": "kind", "task": "classification", "categorical": ["kind"] * as_written}))
+    except bp.InputError:
+        return
+    assert_read_again_alike(path, **options)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "breast-cancer-wisconsin.data",
+        "heart_scale",
+        "iris_octave_text.mat",
+        "kaggle_digits_250.csv",
+        "seeds_dataset.txt",
+        "titanic.csv",
+        "v5_ex6data3.mat",
+        "winequality-red.csv",
+    ],
+)
+def test_a_public_sample_is_read_again_to_the_same_bits(name, public_file):
+    assert_read_again_alike(public_file(name), **{"label": "Survived"} if name == "titanic.csv" else {})
