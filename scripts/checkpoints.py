@@ -1,6 +1,5 @@
 """The benchmark's section on checkpoints: what they cost, and how much work a kill can lose."""
 
-import json
 import multiprocessing
 import sys
 import tempfile
@@ -25,13 +24,14 @@ from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.run import Run
 from bp_torch.runs.saver import Saver
 from bp_torch.runs.trials import KeptTrials
+from bp_torch.solvers.solver import Solver
 
 _CASES: dict[str, list[object]] = {
     "The digits, default options": [],
     "The digits, `gd` for 8000 iterations": ["--optimizer", "gd", "--iterations", 8000],
     "Fashion-MNIST, 784-100-10, choosing λ": [FASHION, "--hidden", 100, "--iterations", 150],
     "The digits, 400-1000-600-10": ["--hidden", "1000,600", "--iterations", 120, "--lambda", 0.1],
-    "The digits, 400-2000-2000-10": ["--hidden", "2000,2000", "--iterations", 40, "--lambda", 0.1],
+    "The digits, 400-2000-2000-10": ["--hidden", "2000,2000", "--iterations", 30, "--lambda", 0.1],
 }
 
 
@@ -41,11 +41,11 @@ class Measured(NamedTuple):
     saves: int
     megabytes: float
     exposed: float  # the most work, in seconds, that was at any moment not yet safe on the disk
-    iteration: float
+    iteration: float  # the longest
 
 
 def checkpoints(task: peers.Task, repeats: int) -> None:
-    print("\n| `train` | Run | Checkpoints | Paused for them | Most work at risk | One iteration |")
+    print("\n| `train` | Run | Checkpoints | Paused for them | Most work at risk | Longest iteration |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name, options in _CASES.items():
         if FASHION in options and not FASHION.is_dir():
@@ -57,7 +57,11 @@ def checkpoints(task: peers.Task, repeats: int) -> None:
                 runs.append(pool.submit(_measure, *options, "--device", task.X.device.type).result())
         seconds, share = median(run.seconds for run in runs), median(run.paused / run.seconds for run in runs)
         cells = [f"{seconds:.1f} s", f"{runs[0].saves}, the last {runs[0].megabytes:,.1f} MB"]
-        cells += [f"{share:.2%}", f"{max(run.exposed for run in runs):.1f} s", f"{1000 * runs[0].iteration:,.0f} ms"]
+        cells += [
+            f"{share:.2%}",
+            f"{max(run.exposed for run in runs):.1f} s",
+            f"{max(run.iteration for run in runs):.2f} s",
+        ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -66,6 +70,7 @@ def _measure(*options: object) -> Measured:
     paused, is_timing = 0.0, False
     taken: list[float] = []  # when each checkpoint's state was that of the run
     safe: list[float] = []  # and when it was on the disk
+    iterations: list[float] = []
 
     def timing(owner: Any, name: str) -> Any:
         work: Callable[..., Any] = getattr(owner, name)
@@ -87,9 +92,15 @@ def _measure(*options: object) -> Measured:
         whole(partial, path)
         safe.extend([time.perf_counter()] * (path.name in (folder.CHECKPOINT, folder.TRIALS)))
 
+    def iterate(solver: Solver, whole: Callable[[Solver], bool] = Solver.iterate) -> bool:
+        began, moved = time.perf_counter(), whole(solver)
+        iterations.append(time.perf_counter() - began)
+        return moved
+
     timed_parts = [(Checkpoint, "write"), (KeptTrials, "_save"), (Saver, "watch"), (Fingerprint, "of")]
     timed_parts += [(Run, "_checkpoint"), (folder.Folder, "wait"), (folder.Folder, "__init__")]
-    for patched in [*(timing(*part) for part in timed_parts), patch.object(folder, "publish", publish)]:
+    watched: list[Any] = [patch.object(folder, "publish", publish), patch.object(Solver, "iterate", iterate)]
+    for patched in [*(timing(*part) for part in timed_parts), *watched]:
         patched.start()
     # On the disk that runs are kept on: the system's temporary folder may be in memory.
     with tempfile.TemporaryDirectory(dir=".") as out, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
@@ -97,6 +108,6 @@ def _measure(*options: object) -> Measured:
         if main(["train", *map(str, options), "--out", out]) != 0:
             raise RuntimeError(f"train {options} failed")
         seconds = time.perf_counter() - started
-        summary, size = json.loads(Path(out, folder.SUMMARY).read_bytes()), Path(out, folder.CHECKPOINT).stat().st_size
+        size = Path(out, folder.CHECKPOINT).stat().st_size
     exposed = max(end - start for start, end in zip([started, *taken], safe, strict=False))
-    return Measured(seconds, paused, len(safe), size / 1e6, exposed, summary["seconds"] / summary["iterations"])
+    return Measured(seconds, paused, len(safe), size / 1e6, exposed, max(iterations))

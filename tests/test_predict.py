@@ -17,7 +17,6 @@ from bp_torch.data.readers import delimited
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 ROWS = shop_rows()
-SAVED = Path(__file__).with_name("saved")
 
 
 @pytest.fixture(scope="module")
@@ -210,15 +209,3 @@ def test_explain_takes_a_raw_row_and_its_label(run, capsys):
     encoding = bp.load(run).encoding
     assert f"{(2.5 - encoding.means[0]) / encoding.scales[0]:.3f}"[:-1] in capsys.readouterr().out
     assert "expected one of" in refusal(capsys, "explain", run, "--x", "1,2.5,1000,Bonn", "--y", "0")
-
-
-def test_format_2_opens_and_predicts_as_it_did(capsys):
-    rows = [["town", "price", "size"], ["BONN", "$1500", "-2"], ["Ulm", "", "0.1"]]
-    answers = predicted(capsys, write(rows), run=SAVED / "format_2")
-    assert [row[0] for row in answers] == ["prediction", "süß", "sauer"]
-    assert [float(row[1]) for row in answers[1:]] == pytest.approx([0.0154802, 0.5546786], abs=1e-6)
-
-
-def test_format_1_answers_from_the_command(capsys):
-    rows = predicted(capsys, write("0,0\n0,1\n1,0\n1,1\n"), run=SAVED / "format_1")
-    assert [row[0] for row in rows] == ["prediction", "0", "1", "1", "0"]

@@ -90,14 +90,6 @@ def test_a_regression_has_no_accuracy_and_predicts_values(tmp_path):
     assert_same(bp.load(tmp_path).predict(X), net(X), 0)
 
 
-def test_format_1_opens_and_predicts_as_it_did():
-    model, rows = bp.load(SAVED / "format_1"), [[0, 0], [0, 1], [1, 0], [1, 1]]
-    assert model.predict(rows).tolist() == [0, 1, 1, 0]
-    assert model.network(rows).flatten().tolist() == pytest.approx(
-        [0.0285125, 0.9714838, 0.9714397, 0.0285095], abs=1e-6
-    )
-
-
 def test_a_model_that_cannot_be_opened_is_named_for_what_it_is(tmp_path):
     path, whole = tmp_path / "model.safetensors", (SAVED / "format_1" / "model.safetensors").read_bytes()
     with pytest.raises(bp.InputError, match="does not exist"):

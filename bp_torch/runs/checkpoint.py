@@ -1,4 +1,4 @@
-"""`checkpoint.safetensors`: a model, with all that its run needs to go on. docs/resuming.md gives the format."""
+"""`checkpoint.safetensors`: a model, with all that its run needs to go on. docs/run-format.md gives the format."""
 
 import json
 from dataclasses import asdict, dataclass, replace

@@ -1,4 +1,4 @@
-"""`model.safetensors`: the weights, with what is needed to rebuild the network. docs/runs.md gives the format."""
+"""`model.safetensors`: the weights, with what is needed to rebuild the network. docs/run-format.md gives the format."""
 
 import json
 import os

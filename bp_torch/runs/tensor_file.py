@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -72,9 +73,6 @@ def _bytes_of(tensor: Tensor) -> Any:
 
 
 def _checksum(values: Mapping[str, Any], metadata: Mapping[str, str]) -> str:
-    crc = 0
-    for name in sorted(metadata):
-        crc = zlib.crc32((name + metadata[name]).encode(), crc)
-    for name in sorted(values):
-        crc = zlib.crc32(values[name], zlib.crc32(name.encode(), crc))
-    return f"{crc:08x}"
+    with ThreadPoolExecutor(2) as pool:  # L-BFGS's two histories are most of a checkpoint
+        sums = dict(zip(values, pool.map(zlib.crc32, values.values()), strict=True))
+    return f"{zlib.crc32(json.dumps([dict(metadata), sums], sort_keys=True).encode()):08x}"
