@@ -21,6 +21,7 @@ from bp_torch.choices import ACTIVATIONS
 from bp_torch.data.encoding import Categories, Encoding
 from bp_torch.data.labels import Label
 from bp_torch.exchange import mat, raw
+from bp_torch.exchange.reading import read_weights
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 NETWORKS = [
@@ -65,6 +66,19 @@ def test_so_it_does_for_public_samples(name, public_file, capsys):
     bp.export("run", "w.mat")
     found = [label if isinstance(label, str) else f"{label:g}" for label in labels_from_mat("w.mat", X)]
     assert found == answers(capsys, public_file(name))
+
+
+@pytest.mark.parametrize("hidden", [[], [6]])
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1, 50), (1, -900), (40, 0), (5000, 0)])
+def test_a_softmax_with_large_sums_keeps_its_labels_through_the_courses_sigmoid(hidden, gain, offset):
+    thetas = bp.Network([4, *hidden, 5], seed=1, epsilon=0.7, dtype=torch.float64).thetas()
+    thetas[-1] = gain * thetas[-1] + offset * (torch.arange(thetas[-1].shape[1]) == 0)
+    net, (X, y) = bp.Network.from_thetas(thetas, output="softmax"), examples(300, classes=5)
+    bp.fit(net, X, y, iterations=0, log_dir="run")
+    bp.export("run", "w.mat")
+    assert labels_from_mat("w.mat", X.numpy()) == net.predict(X).tolist()
+    assert loadmat("w.mat").get("output_scale", 1) == 1 or gain > 1
+    assert_same(read_weights(Path("w.mat")).thetas, thetas, 1e-9)
 
 
 def test_the_digits_go_out_with_0_as_unit_10(digits):
@@ -145,7 +159,12 @@ def test_export_replaces_only_an_earlier_export(capsys):
     trained(write(shop_rows()), *QUICK)
     savemat("data.mat", {"X": np.eye(2)})
     Path("folder.pt").mkdir()
+    bp.export("run", "added.mat"), bp.export("run", "edited.pt")
+    write(Path("added.mat").read_bytes() + Path("data.mat").read_bytes()[128:], "added.mat")
+    torch.save(torch.load("edited.pt"), "edited.pt")
     for file, cause in [
+        ("added.mat", "will not be overwritten"),
+        ("edited.pt", "will not be overwritten"),
         ("data.mat", "will not be overwritten"),
         ("run/model.safetensors", "will not be overwritten"),
         ("folder.pt", "will not be overwritten"),
@@ -161,7 +180,9 @@ def test_export_replaces_only_an_earlier_export(capsys):
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1), min_size=1), st.integers(1, 4))
 def test_scipy_reads_our_mat_files(texts, rows):
     texts, matrix = [f"<{text}" for text in texts], np.arange(3.0 * rows).reshape(rows, 3)
-    found = loadmat(write(b"".join(mat.chunks({"A": matrix, "text": texts[0], "cells": texts}, "")), "file.mat"))
+    found = loadmat(
+        write(b"".join([mat.header(""), *mat.elements({"A": matrix, "text": texts[0], "cells": texts})]), "file.mat")
+    )
     assert (found["A"].tolist(), found["text"][0]) == (matrix.tolist(), texts[0])
     assert [each[0] for each in found["cells"][:, 0]] == texts
 

@@ -68,10 +68,24 @@ def test_new_data_is_taken_with_the_runs_columns_scaling_and_classes():
     trained("--resume", "--iterations", 25, out="second")
 
 
-def test_the_validation_rows_of_the_first_run_stay_unseen():
+@pytest.mark.parametrize("source", ["run", "w.mat", "w.pt"])
+def test_the_validation_rows_of_the_first_run_stay_unseen(source):
     first = trained(write(numeric_table([1, 2, 3])[1]), *QUICK, "--seed", 7, "--validation", 0.3, "--dtype", "float64")
-    second = trained("data.csv", "--init", "run", "--iterations", 0, "--lambda", 0.1, out="second")
-    assert [second[key] for key in ("cost", "seed", "dtype")] == [first[key] for key in ("cost", "seed", "dtype")]
+    bp.export("run", "w.mat"), bp.export("run", "w.pt")
+    second = trained("data.csv", "--init", source, "--iterations", 0, "--lambda", 0.1, out="second")
+    assert (second["cost"], second["seed"]) == (pytest.approx(first["cost"], rel=1e-5), 7)
+    third = trained("--resume", "--iterations", 2, out="second")
+    assert (third["seed"], third["validation_examples"]) == (7, first["validation_examples"])
+    assert trained("--resume", "--iterations", 3, "--seed", 7, out="second")["dtype"] == second["dtype"]
+    assert second["dtype"] == ("float64" if source == "run" else "float32")
+
+
+def test_a_model_of_images_by_rows_starts_the_digits_upright(digits):
+    X, y = digits
+    np.savez("images.npz", images=X.view(-1, 20, 20).mT.numpy(), labels=y.numpy())
+    first = trained("images.npz", "--validation", 0, "--lambda", 1, "--iterations", 3)
+    second = trained("--init", "run", "--iterations", 0, out="second")
+    assert second["train_accuracy"] == pytest.approx(first["train_accuracy"], abs=1e-3)
 
 
 def test_a_run_from_weights_goes_on_without_their_file():
@@ -99,22 +113,23 @@ def test_weights_from_octave_keep_their_answers(form, classes):
                 header = f"name: {name}\ntype: matrix\nrows: {len(theta)}\ncolumns: {theta.shape[1]}"
                 np.savetxt(file, theta, header=header)
     else:
-        savemat(path, {"net": variables} if form == "struct" else variables)
+        savemat(path, {"net": variables} if form == "struct" else variables | {"activation": [], "classes": 10})
     trained(write(rows), "--init", path, "--dtype", "float64", *UNTRAINED)
     units = course_predict(variables, X)
     expected = units % 10 if len(classes) == 10 else np.array(classes)[units - 1]
     assert bp.load("run").predict(X).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("form", ["state", "nested", "module", "safetensors"])
+@pytest.mark.parametrize("form", ["state", "nested", "module", "sorted", "safetensors"])
 def test_a_users_own_pytorch_network_keeps_its_answers(form, digits, seeded):
     inner = [each for _ in range(5) for each in (nn.Linear(9, 9), nn.Tanh())]
     net = nn.Sequential(nn.Linear(400, 9), nn.Tanh(), *inner, nn.Linear(9, 10, bias=False))
     if form == "safetensors":
         safetensors.torch.save_file(net.state_dict(), "w")
     else:
+        by_name = dict(sorted(net.state_dict().items(), key=lambda pair: not pair[0].endswith("bias")))
         nested = {"epoch": 3, "model": net.state_dict(), "optimizer": {"exp_avg": torch.ones(9, 9)}}
-        torch.save({"state": net.state_dict(), "nested": nested, "module": net}[form], "w")
+        torch.save({"state": net.state_dict(), "nested": nested, "module": net, "sorted": by_name}[form], "w")
     trained("--init", "w", "--activation", "tanh", "--output", "softmax", *UNTRAINED)
     assert_same(bp.load("run").network.logits(digits[0]), net(digits[0]), 1e-5)
 
@@ -122,12 +137,13 @@ def test_a_users_own_pytorch_network_keeps_its_answers(form, digits, seeded):
 @given(
     st.lists(st.lists(st.integers(1, 300), max_size=2), min_size=1, max_size=20),
     st.sampled_from([torch.float16, torch.bfloat16, torch.float32, torch.float64]),
+    st.integers(2, 5),
 )
-def test_tensors_are_found_as_torch_would_load_them(shapes, dtype):
+def test_tensors_are_found_as_torch_would_load_them(shapes, dtype, protocol):
     pool = torch.randn(200_000, generator=torch.Generator().manual_seed(0)).to(dtype)
     views = [pool[i : i + int(np.prod(shape))].view(shape) for i, shape in enumerate(shapes)]
     state = {f"t{i}": [view, view.t(), view.clone()][i % 3] for i, view in enumerate(views)}
-    torch.save(state | {"note": "text"}, "w.pt")
+    torch.save(state | {"note": "text"}, "w.pt", pickle_protocol=protocol)
     tensors, note = torch_file.contents(Path("w.pt"), "note")
     assert ([name for name, _ in tensors], note) == (list(state), "text")
     assert_same(dict(tensors), state, 0)
@@ -142,7 +158,7 @@ def test_tensors_are_found_as_torch_would_load_them(shapes, dtype):
         (thetas(400, 4, 10), "--hidden 5", "have --hidden 4, not 5"),
         (thetas(400, 4, 10) | {"activation": "relu"}, "--activation tanh", "have --activation relu, not tanh"),
         (thetas(400, 4, 10) | {"activation": "swish"}, "", "'swish'"),
-        (thetas(400, 4, 10) | {"classes": np.arange(1, 11)}, "", "have the classes '1', '2'"),
+        (thetas(400, 4, 10) | {"classes": np.arange(1, 11)}, "", "have '10' where the data has '0'"),
         (thetas(400, 4, 10) | {"Theta2": np.ones((10, 4))}, "", "4×401, 10×4"),
         (thetas(400, 4, 10) | {"Theta2": np.full((10, 5), np.nan)}, "", "not numbers"),
         (thetas(400, 4, 10) | {"Theta2": "text"}, "", "Theta2 in w.mat is not a matrix"),
@@ -179,9 +195,11 @@ def test_a_file_that_is_not_weights_is_named_for_what_it_is(capsys):
         write(Path(name).read_bytes()[:9000], name)
         assert f"{name} is damaged or cut short" in refusal(capsys, "train", "--init", name)
     torch.save(nn.Sequential(nn.Linear(400, 10), nn.BatchNorm1d(10)).state_dict(), "normed.pt")
+    torch.save({name: nn.Sequential(nn.Linear(400, 10)).state_dict() for name in ("last", "best")}, "two.pt")
     for name, cause in [
+        ("two.pt", "more than one network"),
         ("normed.pt", "'1.weight' in normed.pt is not of a Linear layer"),
-        (write(ROWS), "holds no weights"),
+        (write(ROWS), "holds no named weights"),
         (write("", "empty.mat"), "is empty"),
         (write("<html>Not found", "page.mat"), "an HTML page"),
         ("absent.mat", "does not exist"),

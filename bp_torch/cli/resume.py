@@ -35,14 +35,6 @@ def command_for(folder: Path) -> str:
     return f"bp-torch train --resume --out {shlex.quote(str(folder))}"
 
 
-def take_split_of_init(options: argparse.Namespace) -> None:
-    """Another split would score the weights on rows that they have learnt."""
-    with suppress(InputError):  # --init is the way to save the weights of a damaged run
-        if options.init and (record := Record.read(options.init if options.init.is_dir() else options.init.parent)):
-            for name in {"seed", "validation", "dtype"} - options.given:
-                setattr(options, name, record.options[name])
-
-
 def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
     """Fill in the options that were not given from the run's, and refuse those that would change it."""
     theirs, run = record.options | (_settled(checkpoint) if checkpoint else {}), record.folder
@@ -67,7 +59,8 @@ def _settled(checkpoint: "Checkpoint") -> dict[str, Any]:
     """The options that may have been left to the data or to --init."""
     settings = checkpoint.settings
     shape = {"hidden": settings["sizes"][1:-1], "activation": settings["activation"], "output": settings["output"]}
-    return shape | {"cost": settings["cost_function"], "lam": settings["lambda"]}
+    fit = {"cost": settings["cost_function"], "lam": settings["lambda"], "dtype": settings["dtype"]}
+    return shape | fit | (checkpoint.model.split or {})
 
 
 def _claim_newest(asked: Record) -> Folder | None:

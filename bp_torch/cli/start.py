@@ -32,7 +32,7 @@ def afresh(options: argparse.Namespace) -> tuple[Dataset, Network]:
         from bp_torch.exchange.reading import read_weights
 
         weights = read_weights(options.init)
-        _take_shape(weights, options)
+        _take_options(weights, options)
     data = _digits(options) if options.data is None else _users_data(options, weights.known if weights else None)
     _say(*data.notes)
     net = _random_network(options, data) if weights is None else _network_from(weights, options, data)
@@ -103,7 +103,11 @@ def _random_network(options: argparse.Namespace, data: Dataset) -> Network:
     return new_network(options, X.shape[1], outputs, X.dtype, output)
 
 
-def _take_shape(weights: "Weights", options: argparse.Namespace) -> None:
+def _take_options(weights: "Weights", options: argparse.Namespace) -> None:
+    # Another split would score the weights on rows that they have learnt.
+    for name, default in {"seed": 0, "validation": None, "dtype": "float32"}.items():
+        if getattr(options, name) is None:
+            setattr(options, name, weights.options.get(name, default))
     hidden = [len(theta) for theta in weights.thetas[:-1]]
     for name, theirs in {"hidden": hidden, "activation": weights.activation, "output": weights.output}.items():
         if theirs is not None:
@@ -129,7 +133,11 @@ def _about(weights: "Weights", options: argparse.Namespace, net: Network, data: 
     unsaid = [name for name in ("activation", "output") if not getattr(weights, name) and name not in options.given]
     if unsaid:
         taken = " ".join(f"--{name} {getattr(shape, name)}" for name in unsaid)
-        lines.append(f"The file does not say what its units are; they are taken as {taken}.")
+        lines.append(f"Its units are taken to be {taken}; name others if they are not.")
+    if weights.counts_from_1 and weights.known is None and data.image and data.image.order == "C":
+        lines.append(
+            "These images lie by rows. Weights that learnt them by columns, as the course's did, will not fit."
+        )
     if "validation" in data.sets:
         lines.append("If those weights have learnt any of the validation rows, the validation figure flatters them.")
     return lines

@@ -61,7 +61,9 @@ def add_command(commands: Any) -> None:
 def train(options: argparse.Namespace) -> int:
     whole_number("--seed", options.seed, 0, 2**32 - 1)
     whole_number("--iterations", options.iterations, 0)
-    resume.take_split_of_init(options)
+    if options.init is not None:
+        for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
+            setattr(options, name, None)
     folder = resume.claim(options)
     try:
         with folder:

@@ -1,7 +1,7 @@
 """Examples that are ready for a network."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ class Dataset:
     encoding: "Encoding | None" = None  # None where the rows are taken as they are
     notes: list[str] = field(default_factory=list)
     held: NDArray[np.bool_] | None = None  # for each row read, whether it was set aside for validation
+    split: dict[str, Any] | None = None  # the --seed and --validation that chose those rows
 
     def to(self, device: torch.device) -> Self:
         return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

@@ -41,7 +41,9 @@ def digits_dataset(dtype: torch.dtype, validation: float, seed: int, held: NDArr
     sets = {"train": Examples(X, y)}
     if is_held.any():
         sets = {"train": Examples(X[~is_held], y[~is_held]), "validation": Examples(X[is_held], y[is_held])}
-    return Dataset(sets, list(range(10)), len(X), IMAGE, held=held)
+    return Dataset(
+        sets, list(range(10)), len(X), IMAGE, held=held, split={"seed": seed, "validation": validation or None}
+    )
 
 
 def _resizing_matrix() -> Tensor:

@@ -66,7 +66,8 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
     examples = _encode(known.encoding, table, where, y, choices.reading, notes)
     validation = {"validation": Examples(examples.X[held], examples.y[held])} if len(held) else {}
     sets = {"train": _only(examples, train)} | validation
-    data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held)
+    asked = {"seed": choices.seed, "validation": choices.validation}
+    data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held, asked)
     companions = table.companions
     del table  # its memory is free for the next
     if not has_own and "validation" in companions:

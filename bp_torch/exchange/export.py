@@ -4,6 +4,7 @@ import io
 import json
 import os
 import secrets
+import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,14 +18,14 @@ from torch import Tensor
 from bp_torch.data.encoding import Encoding
 from bp_torch.data.labels import Class
 from bp_torch.errors import InputError
-from bp_torch.exchange import mat, raw, usage
+from bp_torch.exchange import mat, raw, saturation, usage
 from bp_torch.runs import tensor_file
 from bp_torch.runs.folder import FORMAT_VERSION, publish, write_partial
 from bp_torch.runs.model import Model, load
 
 FACTS = "bp_torch"  # the key of what `--init` needs, beside the weights, to take them back
 _MARK = "exported by bp_torch"
-_MARK_WITHIN = 2**16  # bytes
+_MARK_WITHIN = 256  # bytes
 _SUFFIXES = (".mat", ".pt", ".pth", ".safetensors")
 _FARTHEST_IN_FLOAT32 = 1000  # a mean, in standard deviations from 0; beyond it raw float32 rows lose their digits
 
@@ -49,14 +50,19 @@ def export(run: Model | str | os.PathLike[str], file: str | os.PathLike[str]) ->
     if suffix == ".mat":
         order = course_order(model.classes)
         thetas[-1] = thetas[-1][order] if order else thetas[-1]
+        shift, scale = saturation.shift_and_scale(net)
+        thetas[-1] = saturation.narrowed(thetas[-1], shift, scale)
         variables = _variables(thetas, model, encoding, order) | {FACTS: facts}
-        _write(path, mat.chunks(variables, _MARK))
-        return usage.for_octave(path, model, thetas, variables.get("classes"))
+        if (shift, scale) != (0, 1):
+            variables |= {"output_shift": np.array([[shift]]), "output_scale": np.array([[scale]])}
+        body = list(mat.elements(variables))
+        _write(path, [_mat_header(mat.HEADER_BYTES + sum(map(len, body))), *body])
+        return usage.for_octave(path, model, thetas, scale)
     is_far = any(abs(m) > _FARTHEST_IN_FLOAT32 * s for m, s in zip(encoding.means, encoding.scales, strict=True))
     is_far |= abs(encoding.label.mean) > _FARTHEST_IN_FLOAT32 * encoding.label.scale
     is_far |= any(not 1e-30 < scale < 1e30 for scale in [*encoding.scales, encoding.label.scale])
     thetas = [theta.to(torch.float64 if is_far else net.weights[0].dtype) for theta in thetas]
-    _write(path, _state_dict(thetas, suffix, {"origin": _MARK, FACTS: facts}))
+    _write(path, _state_dict(thetas, suffix, facts))
     return usage.for_pytorch(path, model, thetas)
 
 
@@ -78,27 +84,39 @@ def _variables(thetas: list[Tensor], model: Model, encoding: Encoding, order: li
     return variables
 
 
-def _state_dict(thetas: list[Tensor], suffix: str, metadata: dict[str, str]) -> Iterable[Any]:
+def _state_dict(thetas: list[Tensor], suffix: str, facts: str) -> Iterable[Any]:
     state: Any = OrderedDict()
     for l, theta in enumerate(thetas):  # each Linear is followed by its activation
         for name, values in (("weight", theta[:, 1:]), ("bias", theta[:, 0])):
             state[f"{2 * l}.{name}"] = values.clone(memory_format=torch.contiguous_format)
     if suffix == ".safetensors":
-        return tensor_file.chunks(state, metadata)
-    state._metadata = {"": metadata}  # where a module keeps its own notes, so `load_state_dict` sees no extra key
+        return tensor_file.chunks(state, {"origin": _MARK, FACTS: facts})
+    state._metadata = {"": {FACTS: facts}}  # where a module keeps its notes, so `load_state_dict` sees no extra key
     torch.save(state, buffer := io.BytesIO())
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = _MARK.encode()
     return [buffer.getbuffer()]
+
+
+def _mat_header(size: int) -> bytes:
+    return mat.header(f"{_MARK}, {size} bytes")
+
+
+def _is_untouched_export(path: Path) -> bool:
+    """The mark is where saving the file again, or adding to it, would spoil it."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(_MARK_WITHIN)
+        file.seek(max(0, size - len(_MARK)))
+        is_marked_zip = head.startswith(b"PK") and file.read() == _MARK.encode()
+    return is_marked_zip or head.startswith(_mat_header(size)) or f'"origin": "{_MARK}"'.encode() in head
 
 
 def _require_replaceable(path: Path) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path.parent} is not a folder; make it first, or name another place")
-    if path.is_file():
-        with path.open("rb") as file:
-            if not (head := file.read(_MARK_WITHIN)) or _MARK.encode() in head:
-                return
-    if path.exists():
-        raise InputError(f"{path} exists and is not an earlier export, so it will not be overwritten; name another")
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _is_untouched_export(path))):
+        raise InputError(f"{path} exists and is not as `export` left it, so it will not be overwritten; name another")
 
 
 def _write(path: Path, chunks: Iterable[Any]) -> None:

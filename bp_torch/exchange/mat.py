@@ -9,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
+HEADER_BYTES = 128
 _INT8, _INT32, _UINT32, _DOUBLE, _MATRIX, _UTF16, _UTF32 = 1, 5, 6, 9, 14, 17, 18
 _CELL_CLASS, _CHAR_CLASS, _DOUBLE_CLASS = 1, 4, 6
 
 
-def chunks(variables: Mapping[str, Any], description: str) -> Iterator[bytes]:
+def header(description: str) -> bytes:
+    return f"MATLAB 5.0 MAT-file, {description}".encode().ljust(116) + bytes(8) + b"\0\x01IM"
+
+
+def elements(variables: Mapping[str, Any]) -> Iterator[bytes]:
     """A variable is a matrix, a text, or a list of texts, which becomes a column of cells."""
-    yield f"MATLAB 5.0 MAT-file, {description}".encode().ljust(116) + bytes(8) + b"\0\x01IM"
     for name, value in variables.items():
         yield _variable(name, value)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,17 +18,19 @@ from bp_torch.architecture import Architecture
 from bp_torch.data import cells
 from bp_torch.data.encoding import Encoding
 from bp_torch.data.known import Known
+from bp_torch.data.labels import MAX_CLASSES
 from bp_torch.data.phrases import listed, quoted
 from bp_torch.data.readers import archives, files
 from bp_torch.errors import InputError, require_choice
-from bp_torch.exchange import torch_file
+from bp_torch.exchange import saturation, torch_file
 from bp_torch.exchange.export import FACTS
 from bp_torch.exchange.weights import Weights
 from bp_torch.runs import tensor_file
-from bp_torch.runs.folder import require_known_version
+from bp_torch.runs.folder import SUMMARY, require_known_version
 from bp_torch.runs.model import encoding_and_image, load
 
-_EXPECTED = "expected a run, a MAT file with Theta1, Theta2, …, or a state dict"
+_EXPECTED = "expected a run's folder, a MAT file with Theta1, Theta2, …, or a state dict"
+_DESCRIBING = ("classes", "activation", "output_activation", "output_shift", "output_scale", FACTS)
 _HEAD_BYTES = 2**14
 _THETA = re.compile(r"theta_?(\d{1,4})", re.IGNORECASE)
 
@@ -54,7 +57,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def _read(path: Path, head: bytes) -> Weights:
-    if head[8:10] == b'{"':
+    if head[8:10] == b'{"' and head[7] == 0:
         tensors, metadata = tensor_file.contents(path)
         if "architecture" in metadata:
             return _of_run(path)
@@ -70,18 +73,28 @@ def _read(path: Path, head: bytes) -> Weights:
         return _of_variables(path, archives.mat_variables(path))
     if re.match(rb"\x80[\x02-\x05]", head):
         raise InputError(f"{path} is a pickle, which could run code if opened; {_EXPECTED} from `torch.save`")
-    files.refuse_known_misfit(path, head)
+    if head.startswith(b"Octave-1-"):
+        raise InputError(f"{path} is in Octave's own binary format; save it with `save -v7`")
     if b"name: " in head.replace(b"\0", b""):  # Octave's text, in whatever encoding
         return _of_variables(path, archives.octave_variables(path, None))
-    raise InputError(f"{path} {'holds no weights that can be read' if head else 'is empty'}; {_EXPECTED}")
+    what = "is empty" if not head else "is an HTML page" if b"<html" in head.lower() else "holds no named weights"
+    raise InputError(f"{path} {what}; {_EXPECTED}")
 
 
 def _of_run(path: Path) -> Weights:
     model = load(path)
-    shape = model.network.architecture
+    shape, thetas = model.network.architecture, model.network.thetas()
     encoding = model.encoding or Encoding.identity(shape.sizes[0], model.classes)
+    options = {"dtype": str(thetas[0].dtype).removeprefix("torch.")} | (model.split or _split_in_summary(path))
     known = Known(encoding, model.image)
-    return Weights(str(path), model.network.thetas(), shape.activation, shape.output, model.classes, known, encoding)
+    return Weights(str(path), thetas, shape.activation, shape.output, model.classes, known, encoding, options=options)
+
+
+def _split_in_summary(path: Path) -> dict[str, Any]:
+    """A model of format 2 does not hold its split, and its summary holds the seed alone."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return {"seed": int(json.loads(((path if path.is_dir() else path.parent) / SUMMARY).read_bytes())["seed"])}
+    return {}
 
 
 def _of_variables(path: Path, variables: archives.Variables) -> Weights:
@@ -97,25 +110,25 @@ def _of_variables(path: Path, variables: archives.Variables) -> Weights:
         if not isinstance(value, np.ndarray) or value.ndim != 2 or value.dtype.kind not in "fiub" or not value.size:
             raise InputError(f"{name} in {path} is not a matrix of real numbers; expected a row for each unit")
         thetas.append(torch.from_numpy(value.astype(np.float64)))
-    said = {
-        name: _texts(variables[name])
-        for name in ("classes", "activation", "output_activation", FACTS)
-        if name in variables
-    }
+    said = {name: texts for name in _DESCRIBING if (texts := _texts(variables.get(name)))}
+    if "output_shift" in said and "output_scale" in said:
+        thetas[-1] = saturation.widened(thetas[-1], float(said["output_shift"][0]), float(said["output_scale"][0]))
     weights = _with_facts(Weights(str(path), thetas, counts_from_1=True), said[FACTS][0] if FACTS in said else None)
     for name, field, allowed in (
         ("activation", "activation", choices.ACTIVATIONS),
         ("output_activation", "output", choices.OUTPUTS),
     ):
-        if name in said:
+        if name in said and said[name][0].isalpha():  # a workspace may use the name for numbers
             require_choice(f"{name} in {path}:", said[name][0], allowed)
             weights = replace(weights, **{field: said[name][0]})
-    return replace(weights, classes=said.get("classes"))
+    return replace(weights, classes=said["classes"]) if len(said.get("classes", ())) > 1 else weights
 
 
 def _texts(value: Any) -> list[Any]:
     """Of an array or of cells, whether they hold numbers or text."""
-    return [cells.text_of(np.ravel(each).tolist()[0]) for each in np.ravel(value)]
+    if not isinstance(value, np.ndarray) or value.size > MAX_CLASSES:
+        return []
+    return [cells.text_of(each) for cell in value.ravel() for each in np.ravel(cell).tolist()]
 
 
 def _in_order(path: Path, tensors: dict[str, Tensor]) -> list[tuple[str, Tensor]]:
@@ -126,15 +139,19 @@ def _in_order(path: Path, tensors: dict[str, Tensor]) -> list[tuple[str, Tensor]
 
 
 def _of_state_dict(path: Path, tensors: list[tuple[str, Tensor]], facts: str | None) -> Weights:
-    thetas: list[Tensor] = []
-    for name, values in tensors:
-        role = name.rpartition(".")[2]
-        if role == "weight" and values.ndim == 2:
-            thetas.append(torch.column_stack([values.new_zeros(len(values)), values]).double())
-        elif role == "bias" and thetas and values.shape == thetas[-1].shape[:1]:
-            thetas[-1][:, 0] = values
-        elif role in ("weight", "bias", "running_mean"):
+    thetas, biases = [], {name: values for name, values in tensors if name.endswith(".bias")}
+    for i, (name, values) in enumerate(tensors):
+        layer, _, role = name.rpartition(".")
+        if role == "running_mean" or (role == "weight" and values.ndim != 2):
             raise InputError(f"{quoted(name)} in {path} is not of a Linear layer; expected those and activations alone")
+        if role == "weight":
+            if layer and sum(other == name for other, _ in tensors) > 1:
+                raise InputError(f"{path} holds more than one network; save the state dict of one alone")
+            # In a whole module, every layer's tensors have the same two names.
+            bias = biases.get(f"{layer}.bias") if layer else dict(tensors[i + 1 : i + 2]).get("bias")
+            thetas.append(
+                torch.column_stack([values.new_zeros(len(values)) if bias is None else bias, values]).double()
+            )
     if not thetas:
         raise InputError(f"{path} holds no weights of Linear layers; {_EXPECTED}")
     return _with_facts(Weights(str(path), thetas), facts)
@@ -148,4 +165,10 @@ def _with_facts(weights: Weights, facts: str | None) -> Weights:
     require_known_version(Path(weights.source), metadata["format_version"])
     shape, (encoding, image) = Architecture(**json.loads(metadata["architecture"])), encoding_and_image(metadata)
     assert encoding is not None
-    return replace(weights, activation=shape.activation, output=shape.output, known=Known(encoding, image))
+    return replace(
+        weights,
+        activation=shape.activation,
+        output=shape.output,
+        known=Known(encoding, image),
+        options=json.loads(metadata.get("split", "{}")),
+    )

@@ -6,7 +6,6 @@ Such a file is a zip archive: a pickle that names and shapes each tensor, and th
 
 import pickletools
 import zipfile
-from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ def contents(path: Path, key: str) -> tuple[list[tuple[str, Tensor]], str | None
     with zipfile.ZipFile(path) as archive:
         memory.require(2 * sum(entry.file_size for entry in archive.infolist()), f"unpacking {path}")
         index = str(pickle_in(archive))
-        literals = list(_literals(archive.read(index)))
+        literals = _literals(archive.read(index))
         tensors, storages, name, text = [], {}, "", None
         for i, literal in enumerate(literals):
             if literal == "storage" and literals[i + 1] in _DTYPES:
@@ -50,15 +49,19 @@ def contents(path: Path, key: str) -> tuple[list[tuple[str, Tensor]], str | None
         return tensors, text
 
 
-def _literals(pickled: bytes) -> Iterator[Any]:
+def _literals(pickled: bytes) -> list[Any]:
     """Texts and numbers, a tuple for the name of a class or function, and None where a tensor's shape may end."""
-    memo: dict[int, Any] = {}
-    last = None
+    literals: list[Any] = []
+    memo: dict[Any, Any] = {}
+    last: Any = None
     for opcode, argument, _ in pickletools.genops(pickled):
-        value: Any = argument
-        if opcode.name.endswith("PUT"):
-            memo[value] = last
-            continue
-        last = memo[value] if opcode.name.endswith("GET") else (value,) if opcode.name == "GLOBAL" else value
-        if last is not None or opcode.name in ("NEWFALSE", "NEWTRUE"):
-            yield last
+        name = opcode.name
+        if name.endswith("PUT") or name == "MEMOIZE":
+            memo[len(memo) if argument is None else argument] = last
+        elif name != "FRAME":
+            last = memo[argument] if name.endswith("GET") else (argument,) if name == "GLOBAL" else argument
+            if name == "STACK_GLOBAL":
+                last, literals[-2:] = (" ".join(literals[-2:]),), []
+            if last is not None or name in ("NEWFALSE", "NEWTRUE"):
+                literals.append(last)
+    return literals

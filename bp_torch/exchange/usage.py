@@ -1,7 +1,6 @@
 """What `export` says: what the weights take, and the lines of Octave or PyTorch that use them."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,17 +31,20 @@ _GAUSSIAN = ["class Gaussian(nn.Module):", "    def forward(self, z):", "       
 _MOST_LISTED = 100  # columns of numbers
 
 
-def for_octave(path: Path, model: Model, thetas: list[Tensor], classes: Any) -> str:
+def for_octave(path: Path, model: Model, thetas: list[Tensor], scale: float) -> str:
     shape, name = model.network.architecture, str(path).replace("'", "''")
     code = [f"load('{name}');", "A = X;"]
     for l in range(1, len(thetas) + 1):
         g = shape.activation if l < len(thetas) else shape.output
-        code.append(f"Z = [ones(size(A, 1), 1) A] * Theta{l}'; A = {_OCTAVE[g]};")
-    code.append("prediction = A;" if classes is None else "[~, p] = max(Z, [], 2); prediction = classes(p);")
+        times = " * output_scale" * (l == len(thetas) and scale != 1)
+        code.append(f"Z = [ones(size(A, 1), 1) A] * Theta{l}'{times}; A = {_OCTAVE[g]};")
+    code.append("[~, p] = max(Z, [], 2); prediction = classes(p);" if model.classes else "prediction = A;")
     sizes = ", ".join(f"Theta{l} ({len(theta)}×{theta.shape[1]})" for l, theta in enumerate(thetas, 1))
-    lines = [f"Wrote {sizes}{' and classes' * (classes is not None)} to {path}."]
+    lines = [f"Wrote {sizes}{' and classes' * bool(model.classes)} to {path}."]
     if model.classes == list(range(10)):
         lines.append("The outputs are in the course's order: units 1 to 9 are those digits, and unit 10 is 0.")
+    if len(thetas) > 1 and shape.activation != "sigmoid":
+        lines.append(f"The hidden units are {shape.activation}, so the course's predict does not fit them as it is.")
     return _joined([*lines, *_inputs(model, "input_means")], "Octave or MATLAB", code)
 
 

@@ -1,7 +1,9 @@
 """Weights to start from, and fitting them to the data in hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,6 +30,7 @@ class Weights:
     known: Known | None = None
     scaling: Encoding | None = None  # of the inputs that `thetas` take; None if they take raw ones
     counts_from_1: bool = False  # as Octave does
+    options: dict[str, Any] = field(default_factory=dict)  # those of their run that a new one should keep
 
     def for_data(self, data: Dataset, output: str) -> list[Tensor]:
         """The same function of the raw rows, for this data's inputs and classes."""
@@ -40,15 +43,24 @@ class Weights:
             if data.encoding is not None:
                 gives = f"this data gives {raw.width(encoding):,}; --ignore and --numeric choose its columns"
             raise InputError(f"the weights in {self.source} take {counted(inputs, 'input')}, but {gives}")
+        image = self.known.image if self.known else None
+        if data.encoding is None and data.image and image and str(image) == str(data.image):
+            # A file's pixels are put in the model's order as they are read; the digits' are not.
+            order = image.as_images(np.arange(1, 1 + image.size)[None]).ravel(data.image.order)
+            thetas[0] = thetas[0][:, [0, *order.tolist()]]
         thetas[-1] = self._last_layer(thetas[-1], data.classes, output)
         return thetas if is_scaled_alike else raw.unfolded(thetas, encoding)
 
     def _last_layer(self, last: Tensor, classes: list[Class], output: str) -> Tensor:
         if (max(2, len(last)) if classes else len(last)) != (len(classes) or 1):
             needs = f"has {counted(len(classes), 'class')}" if classes else "is for regression, with one"
+            remedy = (
+                "if there are more layers, save them in one file"
+                if len(self.thetas) == 1
+                else "check --label and --task"
+            )
             raise InputError(
-                f"the weights in {self.source} have {counted(len(last), 'output')}, but the data {needs}; "
-                "check --label and --task"
+                f"the weights in {self.source} have {counted(len(last), 'output')}, but the data {needs}; {remedy}"
             )
         if not classes:
             return last
@@ -68,5 +80,8 @@ class Weights:
             units = {same(each): unit for unit, each in enumerate(theirs)}
             if len(theirs) == len(units) == len(classes) and units.keys() == set(map(same, classes)):
                 return [units[same(each)] for each in classes]
-        ours, others = (listed(quoted(str(each)) for each in side) or "none" for side in (classes, theirs))
-        raise InputError(f"the weights in {self.source} have the classes {others}, but the data has {ours}")
+        sides = [dict.fromkeys(map(str, side)) for side in (classes, theirs)]
+        ours, others = (
+            listed(quoted(each) for each in a if each not in b) or "nothing" for a, b in (sides, sides[::-1])
+        )
+        raise InputError(f"the classes differ: the weights in {self.source} have {others} where the data has {ours}")

@@ -30,6 +30,7 @@ class Model:
     classes: "list[Class]"  # empty where the targets were not classes
     encoding: "Encoding | None" = None  # None where it was trained on tensors, and takes them as they are
     image: ImageFormat | None = None
+    split: dict[str, Any] | None = None  # the options that chose its validation rows
 
     def predict(self, rows: Any) -> Any:
         """The class of each row or, for a model without classes, its outputs.
@@ -67,6 +68,7 @@ class Model:
     def metadata(self) -> dict[str, str]:
         metadata = {"architecture": json.dumps(asdict(self.network.architecture)), "classes": json.dumps(self.classes)}
         metadata |= {} if self.encoding is None else {"encoding": self.encoding.to_json()}
+        metadata |= {} if self.split is None else {"split": json.dumps(self.split)}
         return metadata | ({} if self.image is None else {"image": json.dumps(asdict(self.image))})
 
     @classmethod
@@ -82,7 +84,7 @@ class Model:
             raise ValueError("some of its weights are not numbers")
         if len(classes) not in (0, max(2, outputs)) or (image and image.size != inputs):
             raise ValueError("its classes or its image do not fit its network")
-        return cls(network, classes, encoding, image)
+        return cls(network, classes, encoding, image, json.loads(metadata.get("split", "null")))
 
 
 def load(run: str | os.PathLike[str]) -> Model:

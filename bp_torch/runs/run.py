@@ -34,7 +34,7 @@ class Run:
     ) -> None:
         self._folder, self._training, self._net, self._data = folder, training, training.net, data
         self._fingerprint, self._is_new = fingerprint, checkpoint is None
-        self._model = Model(self._net, data.classes, data.encoding, data.image)
+        self._model = Model(self._net, data.classes, data.encoding, data.image, data.split)
         self._seed, self._position = self._net.seed, Position()
         self._dashboard: Dashboard | None = None
         self._last: Progress | None = None
