@@ -63,14 +63,9 @@ class Training:
         learning_rate: float | None,
     ) -> None:
         self._started = time.perf_counter()
-        require_choice("optimizer", optimizer, OPTIMIZERS)
-        if learning_rate is not None:
-            learning_rate = real_number("learning_rate", learning_rate, positive=True)
-            if optimizer != "gd":
-                raise InputError(f"a learning rate was given to {optimizer}, which finds its own; expected gd")
-        self.net, self.optimizer, self.learning_rate = net, optimizer, learning_rate
+        self.net, self.optimizer = net, optimizer
+        self.learning_rate, self.target_cost = checked_settings(optimizer, learning_rate, target_cost)
         self.max_iterations = whole_number("iterations", iterations, 0)
-        self.target_cost = None if target_cost is None else real_number("target_cost", target_cost)
         self._parameters = _checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         self.objective = Objective(net.architecture, X, y, lam, kind, like=net.weights[0])
@@ -161,6 +156,17 @@ class Training:
     def _store(self, params: Tensor) -> None:
         for values, parameter in self._beside_parameters(params):
             parameter.copy_(values)
+
+
+def checked_settings(
+    optimizer: str, learning_rate: float | None, target_cost: float | None
+) -> tuple[float | None, float | None]:
+    require_choice("optimizer", optimizer, OPTIMIZERS)
+    if learning_rate is not None:
+        learning_rate = real_number("learning_rate", learning_rate, positive=True)
+        if optimizer != "gd":
+            raise InputError(f"a learning rate was given to {optimizer}, which finds its own; expected gd")
+    return learning_rate, None if target_cost is None else real_number("target_cost", target_cost)
 
 
 def require_memory(architecture: Architecture, rows: int, dtype: torch.dtype, device: torch.device) -> None:

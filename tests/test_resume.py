@@ -22,7 +22,7 @@ from bp_torch.cli.progress import ProgressBar
 from bp_torch.data.known import Known
 from bp_torch.data.prepare import Choices, prepare
 from bp_torch.data.readers import Request
-from bp_torch.runs import saver
+from bp_torch.runs import saver, signals
 from bp_torch.runs.folder import Folder
 from bp_torch.solvers import scalars
 from bp_torch.solvers.solver import Solver
@@ -162,10 +162,10 @@ def test_unsaved_work_never_exceeds_ten_seconds_or_one_iteration(iteration, monk
 
 def test_a_second_ctrl_c_does_not_wait_but_an_echo_does(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(saver, "time", clock)
+    monkeypatch.setattr(signals, "time", clock)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt), saver.Saver(None, None):
+        with pytest.raises(KeyboardInterrupt), signals.HeldSignals():
             for clock.now in (0, 0.1, 2, 3):
                 signal.raise_signal(signal.SIGINT)
     finally:
@@ -216,6 +216,38 @@ def test_a_finished_run_can_be_given_more_iterations(capsys):
     assert command("train", *options, "--resume", "--iterations", 13) == 0
     trained(*options, "--iterations", 13, out="unbroken")
     assert_same_run(*Path("runs").iterdir(), "unbroken")
+
+
+def test_a_finished_run_that_cannot_give_what_is_asked_is_passed_over():
+    def runs_after(*options):
+        assert command("train", write(ROWS), "--lambda", 0.1, "--resume", *options) == 0
+        return len(list(Path("runs").iterdir()))
+
+    assert [runs_after("--target-cost", 0.5), runs_after("--iterations", 9), runs_after("--iterations", 5)] == [1, 2, 3]
+    for path in Path("runs").glob("*/checkpoint.safetensors"):
+        path.unlink()
+    assert runs_after("--iterations", 9) == 4
+
+
+def test_a_folder_that_was_mistyped_does_not_become_a_run(capsys):
+    assert "rnu does not exist" in refusal(capsys, "train", "--resume", "--out", "rnu") and not Path("rnu").exists()
+
+
+def test_the_way_on_repeats_what_was_newly_asked(capsys):
+    trained(write(ROWS), "--lambda", 0.1, "--iterations", 2)
+    interrupted("--resume", "--out", "run", "--iterations", 9, "--seed", 0, "data.csv")
+    assert "with: bp-torch train data.csv --resume --out run --iterations 9\n" in capsys.readouterr().err
+
+
+def test_a_run_goes_on_without_its_options_or_its_test_file(capsys):
+    interrupted(write(ROWS), *QUICK, "--optimizer", "cg", "--seed", 3, "--test", write(ROWS, "t.csv"), "--out", "run")
+    Path("t.csv").unlink()
+    assert trained("--resume", "--iterations", 5)["test_accuracy"] is None
+    Path("run/run.json").unlink()
+    assert "data is not recorded" in refusal(capsys, "train", "--resume", "--out", "run")
+    trained("data.csv", "--resume", "--iterations", 20)
+    trained("data.csv", *QUICK, "--optimizer", "cg", "--seed", 3, out="unbroken")
+    assert files("run")["model.safetensors"] == files("unbroken")["model.safetensors"]
 
 
 def test_a_run_that_has_converged_stays_as_it_is(capsys):
@@ -301,6 +333,8 @@ def test_a_run_among_its_own_images_is_not_taken_for_a_class():
     assert command("train", ".", *QUICK, "--resume") == 0
     (run,) = Path("runs").iterdir()
     assert summary(run)["classes"] == ["a", "b"] and len(logged(run)["cost/train"]) == summary(run)["iterations"] + 1
+    Path("a/0.png").unlink()
+    assert command("train", ".", *QUICK, "--resume") == 0 and len(list(Path("runs").iterdir())) == 2
 
 
 def assert_read_again_alike(path, **options):

@@ -137,12 +137,17 @@ def test_a_damaged_or_newer_run_is_named_and_its_weights_can_still_be_used(name,
     trained(*SMALL, "--iterations", 4)
     path, whole = Path("run", name), files("run")[name]
     newer = whole.replace(b'"format_version": "3"', b'"format_version": "4"').replace(b'n": 3', b'n": 4')
-    for content, cause in [(newer, "version 4, which is newer"), (b"", "--init"), (whole[:-9], "is damaged")]:
+    for content, cause in [(newer, "version 4, which is newer"), (b"", "is damaged"), (whole[:-9], "is damaged")]:
         path.write_bytes(content)
         before = files("run")
         message = refusal(capsys, "train", "--resume", "--out", "run")
         assert str(path) in message and cause in message and files("run") == before
     assert command("train", "--init", "run", "--iterations", 1) == 0
+
+
+def test_a_mistaken_option_is_found_before_the_data_is_read(capsys, monkeypatch):
+    monkeypatch.setattr(prepare, "read", lambda *_: pytest.fail("it read the data"))
+    assert "expected gd" in refusal(capsys, "train", write(shop_rows()), "--learning-rate", 1)
 
 
 class Trap:

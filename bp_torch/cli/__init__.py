@@ -26,12 +26,12 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, predict, export, check, explain):
-        command.add_command(commands)
-    options = parser.parse_args(arguments)
     try:
+        parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
+        commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+        for command in (train, predict, export, check, explain):
+            command.add_command(commands)
+        options = parser.parse_args(arguments)
         return options.run(options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,13 +4,15 @@ import argparse
 import json
 import os
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from bp_torch.errors import InputError
-from bp_torch.runs.folder import FORMAT_VERSION, OPTIONS, Folder, require_known_version
+from bp_torch.runs.folder import FORMAT_VERSION, OPTIONS, DamagedError, Folder, require_known_version
 
 # With the type of each. These settle the path of the fit.
 FIXED: dict[str, type] = {
@@ -21,9 +23,10 @@ FIXED: dict[str, type] = {
 }
 # These may change, if the rows that they give stay the same.
 READING: dict[str, type] = dict.fromkeys(("label", "separator", "decimal", "encoding", "sheet"), str) | {"header": int}
-_FREE: dict[str, type] = dict.fromkeys(("data", "test", "device"), str) | {"iterations": int, "target_cost": float}
+FREE: dict[str, type] = dict.fromkeys(("data", "test", "device"), str) | {"iterations": int, "target_cost": float}
 _PATHS = ("data", "test", "init")
 _MARKED_BYTES = 2**20
+_MARKED_FILES = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Record:
 
     @classmethod
     def of(cls, folder: Path, options: argparse.Namespace) -> Self:
-        return cls(folder, {name: getattr(options, name) for name in FIXED | READING | _FREE}, _mark(options.data))
+        return cls(folder, {name: getattr(options, name) for name in FIXED | READING | FREE}, _mark(options.data))
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -44,17 +47,20 @@ class Record:
             facts = json.loads(path.read_bytes())
             require_known_version(path, facts["format_version"])
             options = {}
-            for name, kind in (FIXED | READING | _FREE).items():
+            for name, kind in (FIXED | READING | FREE).items():
                 value = facts["options"][name]
                 if type(value) not in (kind, type(None), *[int] * (kind is float)):
                     raise TypeError(f"{name} is {value!r}")
                 options[name] = _found(value, folder) if name in _PATHS and value else value
+            is_whole = all(options[name] is not None for name in ("hidden", "iterations", "device"))
+            if not is_whole or options["dtype"] not in ("float32", "float64", *[None] * bool(options["init"])):
+                raise ValueError("an option has no proper value")
             return cls(folder, options, facts["data_mark"])
         except InputError:
             raise
         except (ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged, or is not a run's ({error!r}); a new run can start from its weights, with --init"
+            raise DamagedError(
+                f"{path} is damaged ({error!r}); delete it, and resume with the run's DATA and options"
             ) from error
 
     def write(self, folder: Folder) -> None:
@@ -63,15 +69,19 @@ class Record:
         folder.write(OPTIONS, [json.dumps(facts, indent=2).encode(), b"\n"])
 
     def updated(self, options: argparse.Namespace) -> Self:
-        free = {name: getattr(options, name) for name in READING | _FREE}
+        free = {name: getattr(options, name) for name in READING | FREE}
         return replace(self, options=self.options | free, data_mark=_mark(options.data))
+
+
+def flag_of(name: str) -> str:
+    return "--lambda" if name == "lam" else f"--{name.replace('_', '-')}"
 
 
 def difference(name: str, theirs: Any, ours: Any) -> str | None:
     """Of one option, for a message."""
     if theirs == ours or (name in _PATHS and theirs and ours and theirs.resolve() == ours.resolve()):
         return None
-    flag = "--lambda" if name == "lam" else f"--{name.replace('_', '-')}"
+    flag = flag_of(name)
     shown = [",".join(map(str, value or [0])) if isinstance(value, list) else value for value in (theirs, ours)]
     return f"{flag} {shown[0]}" + f", not {shown[1]}" * (ours is not None) if theirs is not None else f"no {flag}"
 
@@ -80,9 +90,18 @@ def _mark(data: Path | None) -> str | None:
     if data is None:
         return None
     if not data.is_file():
-        return data.resolve().name
+        return f"{zlib.crc32(repr(list(islice(_files(data), _MARKED_FILES))).encode()):08x}"
     with data.open("rb") as file:
         return f"{data.stat().st_size}:{zlib.crc32(file.read(_MARKED_BYTES)):08x}"
+
+
+def _files(folder: Path) -> Iterator[tuple[str, int]]:
+    """Names and sizes, in a fixed order, apart from hidden files and any runs that lie among them."""
+    for parent, inner, names in os.walk(folder, followlinks=True):
+        inner[:] = sorted(name for name in inner if name[0] != "." and not Path(parent, name, OPTIONS).exists())
+        for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
+            if path.exists():
+                yield path.relative_to(folder).as_posix(), path.stat().st_size
 
 
 def _kept(path: Path, folder: Path) -> str:

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bp_torch.cli.record import FIXED, READING, Record, difference
+from bp_torch.cli.record import FIXED, FREE, READING, Record, difference, flag_of
 from bp_torch.errors import InputError
-from bp_torch.runs.folder import CHECKPOINT, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
+from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
 
 if TYPE_CHECKING:
     from bp_torch.runs.checkpoint import Checkpoint
@@ -23,16 +23,27 @@ _RUNS = Path("runs")
 
 def claim(options: argparse.Namespace) -> Folder:
     if options.out is not None:
+        is_bare = not options.given & ({*FIXED, *READING, *FREE} - {"device"})
+        if options.resume and is_bare and not options.out.exists():
+            raise InputError(
+                f"{options.out} does not exist; to start a run there, give its data or options, or drop --resume"
+            )
         return Folder(options.out, options.resume)
-    if options.resume and (folder := _claim_newest(Record.of(_RUNS, options))):
+    if options.resume and (folder := _claim_newest(Record.of(_RUNS, options), "iterations" in options.given)):
         return folder
     data = options.data
     name = "digits" if data is None else re.sub(r"\W+", "_", data.resolve().name.split(".")[0])[:40] or "data"
     return Folder(_RUNS / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
 
 
-def command_for(folder: Path) -> str:
-    return f"bp-torch train --resume --out {shlex.quote(str(folder))}"
+def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
+    """With any of `options` that may be new to the run: it may have been stopped before it recorded them."""
+    words = ["--resume", "--out", str(folder)]
+    if options is not None and options.resume:
+        for name in filter(options.given.__contains__, READING | FREE):
+            value = str(getattr(options, name))
+            words = [value, *words] if name == "data" else [*words, flag_of(name), value]
+    return f"bp-torch train {shlex.join(words)}"
 
 
 def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
@@ -40,19 +51,24 @@ def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Nam
     theirs, run = record.options | (_settled(checkpoint) if checkpoint else {}), record.folder
     found = [difference(name, theirs[name], getattr(options, name)) for name in FIXED if name in options.given]
     if differences := "; ".join(filter(None, found)):
+        other = "from its weights with --init" if (run / MODEL).exists() else "in another folder"
         raise InputError(
             f"{run} has {differences}. A run goes on only as it began:\n"
-            "leave those options out, or start a new run from its weights with --init"
+            f"leave those options out, or start a new run {other}"
         )
-    if options.data is not None and theirs["data"] is None:
+    is_on_digits = checkpoint.fingerprint is None if checkpoint else theirs["data"] is None
+    if options.data is not None and is_on_digits:
         raise InputError(f"{options.data} is other data than {run} was trained on, which is the digits")
     if options.data is not None and checkpoint is None and record.updated(options).data_mark != record.data_mark:
         raise InputError(f"{options.data} is other data than {run} began on; to start afresh, give another --out")
     for name in theirs.keys() - options.given:
         setattr(options, name, theirs[name])
-    for name, option in (("data", "DATA"), ("test", "--test DATA")):
-        if name not in options.given and theirs[name] and not theirs[name].exists():
-            raise InputError(f"{theirs[name]} has gone; say where it is now, with: {command_for(run)} {option}")
+    if "data" not in options.given and not is_on_digits and not (options.data and options.data.exists()):
+        gone = f"{options.data} has gone" if options.data else "the run's data is not recorded"
+        raise InputError(f"{gone}; say where it is, with: {command_for(run)} DATA")
+    if "test" not in options.given and options.test and not options.test.exists():
+        print(f"{options.test} has gone, so there will be no test score; --test names another.", file=sys.stderr)
+        options.test = None
 
 
 def _settled(checkpoint: "Checkpoint") -> dict[str, Any]:
@@ -60,20 +76,25 @@ def _settled(checkpoint: "Checkpoint") -> dict[str, Any]:
     settings = checkpoint.settings
     shape = {"hidden": settings["sizes"][1:-1], "activation": settings["activation"], "output": settings["output"]}
     fit = {"cost": settings["cost_function"], "lam": settings["lambda"], "dtype": settings["dtype"]}
+    fit |= {name: settings[name] for name in ("optimizer", "learning_rate")}
+    if checkpoint.fingerprint is not None:
+        fit["task"] = "classification" if checkpoint.model.classes else "regression"
     return shape | fit | (checkpoint.model.split or {})
 
 
-def _claim_newest(asked: Record) -> Folder | None:
+def _claim_newest(asked: Record, has_iterations: bool) -> Folder | None:
     """The newest unfinished run like this one that nothing else is training or, failing that, the newest finished."""
     records = []
     for path in _RUNS.glob(f"*/{OPTIONS}"):
         with suppress(InputError, OSError):
-            if record := Record.read(path.parent):
+            has_lost_its_checkpoint = (path.parent / MODEL).exists() and not (path.parent / CHECKPOINT).exists()
+            if not has_lost_its_checkpoint and (record := Record.read(path.parent)):
                 records.append((_last_written(path.parent), _is_finished(record), record))
     records.sort(key=lambda each: (each[1], -each[0]))
     busy = None
     for _, is_finished, record in records:
-        if not _differences(record, asked) and not (is_finished and busy):
+        is_longer = has_iterations and record.options["iterations"] > asked.options["iterations"]
+        if not _differences(record, asked) and not (is_finished and (busy or is_longer)):
             try:
                 return Folder(record.folder, resume=True)
             except BusyError as error:
@@ -90,7 +111,8 @@ def _claim_newest(asked: Record) -> Folder | None:
 def _differences(record: Record, asked: Record) -> list[str]:
     if record.data_mark != asked.data_mark:
         return [f"other data, {record.options['data'] or 'the digits'}"]
-    return [*filter(None, (difference(name, record.options[name], asked.options[name]) for name in FIXED | READING))]
+    names = [*FIXED, *READING, *["target_cost"] * (asked.options["target_cost"] is None)]
+    return [*filter(None, (difference(name, record.options[name], asked.options[name]) for name in names))]
 
 
 def _last_written(folder: Path) -> float:

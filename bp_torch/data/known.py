@@ -28,7 +28,7 @@ class Known:
                 f"{table.source} is other data: it has {counted(table.count, 'row')}, and the run had "
                 f"{len(self.held):,}; to start a new run on it from the weights, use --init"
             )
-        encoding = self.encoding
+        encoding, table.is_for_model = self.encoding, True
         j = table.label if label in (None, table.label_name) else table.find(str(label), "--label")
         j = encoding.label_column if j is None else j
         is_alike = (table.names, j, j == table.label) == (
@@ -44,6 +44,8 @@ class Known:
             raise InputError(f"{table.source} lacks the model's label{f', {quoted(name)}' * bool(name)}; give --label")
         if j in where[encoding.used]:
             raise InputError(f"--label is {table.title(j)}, which is one of the model's inputs; expected its label")
+        if extra := sorted(set(range(len(table.names))) - set(where.tolist())):
+            table.notes.append(f"Not used, as the model does not know them: {listed(map(table.title, extra), 4)}.")
         return where
 
     def labels_in(self, table: Table, where: Values) -> Values:

@@ -13,7 +13,7 @@ from bp_torch.errors import InputError
 from bp_torch.runs import tensor_file
 from bp_torch.runs.dashboard import Position
 from bp_torch.runs.fingerprint import Fingerprint
-from bp_torch.runs.folder import CHECKPOINT, MODEL, Folder
+from bp_torch.runs.folder import CHECKPOINT, MODEL, DamagedError, Folder
 from bp_torch.runs.model import Model
 from bp_torch.solvers.stops import StopReason
 from bp_torch.training import State, Training
@@ -62,10 +62,9 @@ class Checkpoint:
                     run["notes"],
                     Position(*run["dashboard"]),
                 )
-        except InputError as error:
-            if not folder.has(MODEL) or "damaged" not in str(error):
-                raise
-            raise InputError(f"{error}; a new run can start from the weights in {MODEL}, with --init") from error
+        except DamagedError as error:
+            remedy = f"a new run can start from the weights in {MODEL}, with --init"
+            raise DamagedError(f"{error}; {remedy if folder.has(MODEL) else 'delete it to start again'}") from error
 
     def require_same_settings(self, training: Training) -> None:
         for name, ours in settings_of(training).items():

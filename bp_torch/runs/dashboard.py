@@ -30,11 +30,12 @@ class Dashboard:
         earlier = {int(found[1]): path for path in folder.iterdir() if (found := EVENTS.fullmatch(path.name))}
         self._number = max(earlier, default=-1) + 1
         self._path = folder / f"events.out.tfevents.{self._number:06}.bp_torch"
-        with writing(self._path):
-            # Cut and not deleted: a running server would wait for ever on a file that has gone.
-            for number, path in earlier.items():
-                if number >= position.file:
+        # Cut and not deleted: a running server would wait for ever on a file that has gone.
+        for number, path in earlier.items():
+            if number >= position.file:
+                with writing(path):
                     os.truncate(path, min(path.stat().st_size, position.offset * (number == position.file)))
+        with writing(self._path):
             self._file = self._path.open("xb")
         self._records = RecordWriter(self._file)
         self._write(file_version="brain.Event:2")

@@ -30,6 +30,14 @@ class BusyError(InputError):
     """Another process has the folder."""
 
 
+class DamagedError(InputError):
+    """One of a run's files is not as it was written."""
+
+
+class WriteError(OSError):
+    """Its text names the file, the cause and the remedy."""
+
+
 class Folder:
     """Claims `path` when made, until its `with` block ends. The system drops the claim of a process that is killed.
 
@@ -139,7 +147,7 @@ def writing(path: Path, partial: Path | None = None) -> Iterator[None]:
                 partial.unlink()
         if not isinstance(error, OSError):
             raise
-        named = type(error)(f"cannot write {path} ({error.strerror}); free some space, or make its folder writable")
+        named = WriteError(f"cannot write {path} ({error.strerror}); free some space, or allow writing there")
         named.errno = error.errno
         raise named from error
 

@@ -38,7 +38,7 @@ class Run:
         self._seed, self._position = self._net.seed, Position()
         self._dashboard: Dashboard | None = None
         self._last: Progress | None = None
-        self._is_saved = True  # whether the last record has its checkpoint
+        self._saved: tuple[int, StopReason | None] = (0, None)  # the checkpoint's iteration, and whether it was the end
         if checkpoint is not None:
             checkpoint.require_same_settings(training)
             if fingerprint and (difference := fingerprint.difference(checkpoint.fingerprint or fingerprint, data)):
@@ -46,6 +46,7 @@ class Run:
             training.go_on_from(checkpoint.state)
             self._net.layers.load_state_dict(checkpoint.model.network.layers.state_dict())
             self._seed, self._position = checkpoint.seed, checkpoint.dashboard
+            self._saved = checkpoint.state.iterations, checkpoint.state.stop_reason
             self._data = replace(data, notes=list(dict.fromkeys(checkpoint.notes + data.notes)))
 
     def train(self, watchers: Sequence[Watcher] = ()) -> Progress:
@@ -72,7 +73,7 @@ class Run:
             self._dashboard = Dashboard(self._folder.path, step, self._position)
         # A search that finds no step ends the run with the last iteration's number again.
         is_new = self._last is None or self._last.iterations != step
-        self._last, self._is_saved = progress, False
+        self._last = progress
         scalars, pictures = {}, {}
         if is_new:
             self._position = self._dashboard.position
@@ -103,9 +104,9 @@ class Run:
                 in_reverse.callback(step)
 
     def _checkpoint(self) -> None:
-        if not self._is_saved and (state := self._training.state()) is not None:
+        if (state := self._training.state()) is not None and (state.iterations, state.stop_reason) != self._saved:
             self._write_checkpoint(state)
-            self._is_saved = True
+            self._saved = state.iterations, state.stop_reason
 
     def _write_checkpoint(self, state: State) -> None:
         data, settings = self._data, settings_of(self._training)

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from bp_torch.errors import InputError
-from bp_torch.runs.folder import FORMAT_VERSION, require_known_version
+from bp_torch.runs.folder import FORMAT_VERSION, DamagedError, require_known_version
 
 _DTYPES = {torch.float64: "F64", torch.float32: "F32", torch.int64: "I64", torch.uint8: "U8", torch.bool: "BOOL"}
 _FIRST_WITH_CHECKSUM = 3
@@ -45,13 +45,13 @@ def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dict[str,
     try:
         tensors, metadata = contents(path)
         if "format_version" not in metadata:
-            raise InputError(f"{path} holds tensors, but is not a bp_torch {kind}, or is damaged")
+            raise DamagedError(f"{path} holds tensors, but is not a bp_torch {kind}, or is damaged")
         require_known_version(path, version := int(metadata["format_version"]))
         checksum = metadata.pop("checksum", None)
         if checksum or version >= _FIRST_WITH_CHECKSUM:
             found = _checksum({name: _bytes_of(each) for name, each in tensors.items()}, metadata)
             if found != checksum:
-                raise InputError(f"{path} is damaged: its contents do not match its checksum")
+                raise DamagedError(f"{path} is damaged: its contents do not match its checksum")
         try:
             yield tensors, metadata
         except InputError as error:
@@ -60,7 +60,7 @@ def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dict[str,
         raise
     except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:150] if head else "it is empty"
-        raise InputError(f"{path} is damaged or cut short, or is not a bp_torch {kind} ({cause})") from error
+        raise DamagedError(f"{path} is damaged or cut short, or is not a bp_torch {kind} ({cause})") from error
 
 
 def contents(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

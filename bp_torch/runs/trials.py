@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 
 from bp_torch.runs import tensor_file
 from bp_torch.runs.checkpoint import packed, unpacked
 from bp_torch.runs.fingerprint import Fingerprint
-from bp_torch.runs.folder import TRIALS, Folder
+from bp_torch.runs.folder import TRIALS, DamagedError, Folder
 from bp_torch.runs.saver import Saver
 from bp_torch.training import Training
 
@@ -21,7 +22,8 @@ class KeptTrials:
         self._errors: dict[str, float] = {}
         self._unfinished = {}
         if folder.has(TRIALS):
-            with tensor_file.opened(folder.path / TRIALS, "checkpoint") as (tensors, metadata):
+            # Trials that are lost can be made again, to the same end.
+            with suppress(DamagedError), tensor_file.opened(folder.path / TRIALS, "checkpoint") as (tensors, metadata):
                 if metadata["fingerprint"] == self._data:
                     self._errors = json.loads(metadata["errors"])
                     weights = {name: each for name, each in tensors.items() if name.startswith("layers.")}
