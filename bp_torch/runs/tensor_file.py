@@ -17,6 +17,7 @@ from bp_torch.runs.folder import FORMAT_VERSION, DamagedError, require_known_ver
 
 _DTYPES = {torch.float64: "F64", torch.float32: "F32", torch.int64: "I64", torch.uint8: "U8", torch.bool: "BOOL"}
 _FIRST_WITH_CHECKSUM = 3
+_WORTH_THREADS = 2**24  # bytes
 
 
 def chunks(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> list[Any]:
@@ -74,5 +75,6 @@ def _bytes_of(tensor: Tensor) -> Any:
 
 def _checksum(values: Mapping[str, Any], metadata: Mapping[str, str]) -> str:
     with ThreadPoolExecutor(2) as pool:  # L-BFGS's two histories are most of a checkpoint
-        sums = dict(zip(values, pool.map(zlib.crc32, values.values()), strict=True))
+        each = pool.map if sum(map(len, values.values())) > _WORTH_THREADS else map
+        sums = dict(zip(values, each(zlib.crc32, values.values()), strict=True))
     return f"{zlib.crc32(json.dumps([dict(metadata), sums], sort_keys=True).encode()):08x}"

@@ -1,0 +1,128 @@
+"""The steps of `bp-torch train`, in order. The run is claimed and recorded before torch is imported."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bp_torch.cli import resume
+from bp_torch.cli.check import EXIT_STATUS
+from bp_torch.cli.options import device_of
+from bp_torch.cli.record import Record
+from bp_torch.cli.result import print_result
+from bp_torch.errors import InputError, whole_number
+from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder, WriteError
+from bp_torch.runs.signals import HeldSignals
+from bp_torch.solvers.stops import StopReason
+
+if TYPE_CHECKING:
+    from bp_torch.runs.checkpoint import Checkpoint
+
+
+def train(options: argparse.Namespace) -> int:
+    whole_number("--seed", options.seed, 0, 2**32 - 1)
+    whole_number("--iterations", options.iterations, 0)
+    if options.init is not None:
+        for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
+            setattr(options, name, None)
+    folder = resume.claim(options)
+    try:
+        with folder:
+            return _train(folder, options)
+    except (KeyboardInterrupt, WriteError) as error:
+        if folder.has(OPTIONS):
+            error.add_note(f"{_what_is_kept(folder, error)}. Go on with: {resume.command_for(folder.path, options)}")
+        raise
+
+
+def _what_is_kept(folder: Folder, error: BaseException) -> str:
+    if not folder.has(CHECKPOINT) and not folder.has(TRIALS):
+        return "Training had not begun"
+    return "The last checkpoint is whole" if isinstance(error, WriteError) else f"The run is saved in {folder.path}"
+
+
+def _train(folder: Folder, options: argparse.Namespace) -> int:
+    with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
+        record = _record(folder, options)
+
+        from bp_torch.cli import start
+        from bp_torch.cli.progress import ProgressBar
+        from bp_torch.runs.fingerprint import Fingerprint
+        from bp_torch.runs.run import Run
+        from bp_torch.training import Training, checked_settings
+
+    checkpoint = None if record is None else _go_on_with(folder, record, options)
+    # Before a large file is read for nothing.
+    device = device_of(options)
+    checked_settings(options.optimizer, options.learning_rate, options.target_cost)
+    data, net = start.afresh(options) if checkpoint is None else start.from_checkpoint(checkpoint, options)
+    X, y = data.sets["train"]
+    fingerprint = None if options.data is None else Fingerprint.of(data)
+    lam = start.penalty(options, net, data, folder, fingerprint)
+    if options.check:
+        from bp_torch.check.network import check_network
+
+        _, report = check_network(net, X, y, lam, options.cost)
+        print(report if report.ok else f"{report}\nNothing was trained.", file=sys.stderr)
+        if not report.ok:
+            folder.remove(TRIALS)
+            return EXIT_STATUS[report.status]
+
+    training = Training(
+        net, X, y, lam, options.optimizer, options.iterations, options.target_cost, options.cost, options.learning_rate
+    )
+    run = Run(folder, training, data, fingerprint, checkpoint)
+    if record is not None:
+        record.updated(options).write(folder)
+    if checkpoint is not None:
+        print(_where_it_stands(folder.path, checkpoint, options), file=sys.stderr)
+    rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
+    title = f"Training {net.architecture} on {rows} with {options.optimizer}, on {device.type}"
+    with ProgressBar(title, options.iterations) as bar:
+        result = run.train([bar.show])
+    if result.stop_reason == StopReason.DIVERGED:
+        raise InputError(
+            f"training stopped because {result.stop_reason.explanation}.\n"
+            f"The last good weights, of iteration {result.iterations}, are saved in {folder.path}"
+        )
+    print_result(folder.path, options)
+    return 0
+
+
+def _record(folder: Folder, options: argparse.Namespace) -> Record | None:
+    """That of the run to go on with. A new run has none, and its own is written at once."""
+    if folder.has(OPTIONS):
+        return Record.read(folder.path)
+    if folder.has(CHECKPOINT):  # the options as typed must do, and the checkpoint will judge them
+        return Record.of(folder.path, options)
+    Record.of(folder.path, options).write(folder)
+    if options.resume and options.out is not None:
+        print(f"{folder.path} holds no run yet, so one starts, on {options.data or 'the digits'}.", file=sys.stderr)
+    return None
+
+
+def _go_on_with(folder: Folder, record: Record, options: argparse.Namespace) -> "Checkpoint | None":
+    """The options become the run's."""
+    from bp_torch.runs.checkpoint import Checkpoint
+
+    checkpoint = Checkpoint.read(folder)
+    if checkpoint is not None and checkpoint.model.split is None:
+        raise InputError(f"{folder.path} was made by `fit`; go on with `fit(..., resume=True)`")
+    if checkpoint is not None and checkpoint.state.iterations == record.options["iterations"] == 0:
+        checkpoint = None  # it has nothing to keep, and its λ has yet to be chosen
+    resume.adopt(record, checkpoint, options)
+    if checkpoint is None:
+        how = "goes on choosing λ" if folder.has(TRIALS) else "has no checkpoint yet, so it starts again"
+        print(f"{folder.path} {how}.", file=sys.stderr)
+    return checkpoint
+
+
+def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace) -> str:
+    done, reason = checkpoint.state.iterations, checkpoint.state.stop_reason
+    if reason and reason.is_final:
+        return f"{folder} ended at iteration {done}, and more would change nothing."
+    if reason == StopReason.TARGET_COST and options.target_cost and "target_cost" not in options.given:
+        return f"{folder} has reached its target; to go further, give a lower --target-cost, or 0."
+    if done == options.iterations:
+        return f"{folder} has taken its {done} iterations; to go further, give more with --iterations."
+    return f"Going on with {folder} from iteration {done}."
