@@ -14,13 +14,14 @@ from bp_torch.objective import Objective
 from bp_torch.runs import folder, saver
 
 MOMENTS = ("evaluation", "inside a checkpoint", "rename", "file")
+_PRELOADED = ("cli.progress", "cli.start", "cli.train_steps", "data.prepare", "runs.run")
 
 
 def exit_status(*arguments, moment=None, count=0, number=None):
     """Of `train`, which gets `kill -9`, or signal `number`, when `moment` comes for the `count`th time."""
     # Forking a process that has only imported torch saves two seconds each time.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "bp_torch.cli.start", "bp_torch.data.prepare", "bp_torch.runs.run"])
+    context.set_forkserver_preload(["filelock", "pandas", "pytest", *(f"bp_torch.{name}" for name in _PRELOADED)])
     process = context.Process(target=_train, args=(list(map(str, arguments)), moment, count, number or signal.SIGKILL))
     process.start()
     process.join()
