@@ -1,6 +1,7 @@
 """`fit`, which joins the training loop to a run's folder."""
 
 import os
+import shlex
 from pathlib import Path
 
 from bp_torch.errors import InputError
@@ -57,5 +58,6 @@ def fit(
     data = dataset_of(training, image_shape)
     with Folder(Path(log_dir), resume) as folder:
         if folder.has(OPTIONS):
-            raise InputError(f"{log_dir} is the command's run; go on with `bp-torch train --resume --out {log_dir}`")
+            command = f"bp-torch train --resume --out {shlex.quote(str(log_dir))}"
+            raise InputError(f"{log_dir} is the command's run; go on with `{command}`")
         return Run(folder, training, data, Fingerprint.of(data), Checkpoint.read(folder)).train(watchers)

@@ -83,6 +83,13 @@ def test_a_finished_run_can_be_given_more_iterations(capsys):
     assert_same_run(*Path("runs").iterdir(), "unbroken")
 
 
+@pytest.mark.parametrize("data", [[], ["data.csv"]])
+def test_the_command_that_began_a_run_can_be_repeated_with_no_rows_held_out(data):
+    write(ROWS)
+    interrupted(*data, *QUICK, "--validation", 0, "--out", "run")
+    assert trained(*data, *QUICK, "--validation", 0, "--resume")["validation_examples"] is None
+
+
 def test_a_finished_run_that_cannot_give_what_is_asked_is_passed_over():
     def runs_after(*options):
         assert command("train", write(ROWS), "--lambda", 0.1, "--resume", *options) == 0

@@ -87,7 +87,7 @@ def _digits(options: argparse.Namespace, checkpoint: Checkpoint | None = None) -
         if getattr(options, name):
             raise InputError(f"--{name} is for your own data; name a file before it, as in: train my.csv --{name} …")
     held = checkpoint.held if checkpoint else None
-    data = digits_dataset(getattr(torch, options.dtype), options.validation or 0.0, options.seed, held)
+    data = digits_dataset(getattr(torch, options.dtype), options.validation, options.seed, held)
     if options.test is None:
         return data
     from bp_torch.data.prepare import with_test

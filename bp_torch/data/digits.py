@@ -33,17 +33,17 @@ def load_digits(dtype: torch.dtype = torch.float32, labels: str = "digit") -> tu
     return X, digits if labels == "digit" else (digits - 1) % 10
 
 
-def digits_dataset(dtype: torch.dtype, validation: float, seed: int, held: NDArray[np.bool_] | None = None) -> Dataset:
+def digits_dataset(
+    dtype: torch.dtype, validation: float | None, seed: int, held: NDArray[np.bool_] | None = None
+) -> Dataset:
     """As the course has them: not scaled, and with no rows held out unless `validation` asks or `held` names them."""
     X, y = load_digits(dtype)
-    held = held_out(y.numpy(), validation, seed) if held is None else held
+    held = held_out(y.numpy(), validation or 0.0, seed) if held is None else held
     is_held = torch.from_numpy(held)
     sets = {"train": Examples(X, y)}
     if is_held.any():
         sets = {"train": Examples(X[~is_held], y[~is_held]), "validation": Examples(X[is_held], y[is_held])}
-    return Dataset(
-        sets, list(range(10)), len(X), IMAGE, held=held, split={"seed": seed, "validation": validation or None}
-    )
+    return Dataset(sets, list(range(10)), len(X), IMAGE, held=held, split={"seed": seed, "validation": validation})
 
 
 def _resizing_matrix() -> Tensor:
