@@ -24,17 +24,13 @@ pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 ROWS = shop_rows()
 
 
-def stop_at(iteration):
-    def watch(progress):
-        if progress.iterations == iteration:
+def interrupted(*arguments):
+    def show(_, progress):
+        if progress.iterations == 3:
             raise KeyboardInterrupt
 
-    return watch
-
-
-def interrupted(*arguments):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ProgressBar, "show", lambda _, progress: stop_at(3)(progress))
+        patch.setattr(ProgressBar, "show", show)
         assert command("train", *arguments) == 130
 
 

@@ -40,9 +40,8 @@ class Record:
         return cls(folder, {name: getattr(options, name) for name in FIXED | READING | FREE}, _mark(options.data))
 
     @classmethod
-    def read(cls, folder: Path) -> Self | None:
-        if not (path := folder / OPTIONS).is_file():
-            return None
+    def read(cls, folder: Path) -> Self:
+        path = folder / OPTIONS
         try:
             facts = json.loads(path.read_bytes())
             require_known_version(path, facts["format_version"])

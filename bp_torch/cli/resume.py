@@ -88,7 +88,8 @@ def _claim_newest(asked: Record, has_iterations: bool) -> Folder | None:
     for path in _RUNS.glob(f"*/{OPTIONS}"):
         with suppress(InputError, OSError):
             has_lost_its_checkpoint = (path.parent / MODEL).exists() and not (path.parent / CHECKPOINT).exists()
-            if not has_lost_its_checkpoint and (record := Record.read(path.parent)):
+            if not has_lost_its_checkpoint:
+                record = Record.read(path.parent)
                 records.append((_last_written(path.parent), _is_finished(record), record))
     records.sort(key=lambda each: (each[1], -each[0]))
     busy = None

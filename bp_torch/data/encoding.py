@@ -11,7 +11,7 @@ import numpy as np
 
 from bp_torch.data import cells, numbers
 from bp_torch.data.labels import Class, Label
-from bp_torch.data.phrases import listed, quoted
+from bp_torch.data.phrases import column_title, listed
 from bp_torch.data.table import Part, Table, Values
 
 ABSENT = -1  # for a column that a table lacks
@@ -98,7 +98,7 @@ class Encoding:
         return len(self.numbers) + sum(len(each.levels) for each in self.categories)
 
     def title(self, j: int) -> str:
-        return quoted(self.names[j]) if self.names[j] else f"column {j + 1}"
+        return column_title(self.names, j)
 
     @cached_property
     def used(self) -> list[int]:

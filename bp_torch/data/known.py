@@ -29,7 +29,7 @@ class Known:
                 f"{len(self.held):,}; to start a new run on it from the weights, use --init"
             )
         encoding, table.is_for_model = self.encoding, True
-        j = table.label if label in (None, table.label_name) else table.find(str(label), "--label")
+        j = table.find_label(label)
         j = encoding.label_column if j is None else j
         is_alike = (table.names, j, j == table.label) == (
             encoding.names,

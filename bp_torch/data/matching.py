@@ -29,7 +29,7 @@ def match(encoding: Encoding, image: ImageFormat | None, table: Table, first: Pa
     """For each column of the training table, this table's, or ABSENT. `label` is the user's word on its label."""
     where = np.full(len(encoding.names), ABSENT)
     others = [j for j in range(len(where)) if j != encoding.label_column]
-    own_label = table.label if label in (None, table.label_name) else table.find(str(label), "--label")
+    own_label = table.find_label(label)
     if table.is_sparse:
         where[others] = _sparse_columns(encoding, table, len(others))
     elif any(table.names) and any(encoding.names) and not _is_from_sparse(encoding):

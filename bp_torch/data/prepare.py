@@ -85,16 +85,16 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
 
 def with_test(data: Dataset, path: PathName, reading: Request) -> Dataset:
     """Add a second file as the test set or, if it has a test set of its own, that."""
-    table = read(path, request_for(_encoding_of(data), data.image, reading))
+    table = read(path, request_for(encoding_of(data), data.image, reading))
     return _with_set(data, "test", table.companions.get("test", table), reading)
 
 
-def _encoding_of(data: Dataset) -> Encoding:
+def encoding_of(data: Dataset) -> Encoding:
     return data.encoding or Encoding.identity(data.sets["train"].X.shape[1], data.classes)
 
 
 def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Dataset:
-    encoding, table = _encoding_of(data), table.whole()
+    encoding, table = encoding_of(data), table.whole()
     # --label is for the training file, unless that had no column to name.
     is_for_this = encoding.is_label_apart and table.label is None and not table.no_label
     where = match(encoding, data.image, table, table.spans[0][0], reading.label if is_for_this else None)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bp_torch import memory
 from bp_torch.data import cells
-from bp_torch.data.phrases import counted, quoted
+from bp_torch.data.phrases import column_title, counted, quoted
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat, Order
 
@@ -174,7 +174,7 @@ class Table:
         return Words(np.concatenate(codes), list(index))
 
     def title(self, j: int) -> str:
-        return quoted(self.names[j]) if self.names[j] else f"column {j + 1}"
+        return column_title(self.names, j)
 
     def option(self, j: int) -> str:
         """Column j as it is typed after an option."""
@@ -199,6 +199,10 @@ class Table:
             f"{self.source} has no column {quoted(wanted)} for {option}; "
             f"expected a number from 1 to {len(self.names)}{names}"
         )
+
+    def find_label(self, asked: str | None) -> int | None:
+        """The column that --label names or, without one, the table's own label if it has one."""
+        return self.label if asked in (None, self.label_name) else self.find(str(asked), "--label")
 
     def remedy(self, j: int) -> str:
         """For a cell that should have been a number."""

@@ -41,7 +41,7 @@ def export(run: Model | str | os.PathLike[str], file: str | os.PathLike[str]) ->
     model = run if isinstance(run, Model) else load(run)
     _require_replaceable(path)
     net, shape = model.network, model.network.architecture
-    encoding = model.encoding or Encoding.identity(shape.sizes[0], model.classes)
+    encoding = model.encoding_or_identity()
     thetas = raw.folded(net.thetas(), encoding)
     if len(model.classes) > len(thetas[-1]):
         thetas[-1] = raw.with_two_outputs(thetas[-1], shape.output)

@@ -16,7 +16,6 @@ from torch import Tensor
 from bp_torch import choices
 from bp_torch.architecture import Architecture
 from bp_torch.data import cells
-from bp_torch.data.encoding import Encoding
 from bp_torch.data.known import Known
 from bp_torch.data.labels import MAX_CLASSES
 from bp_torch.data.phrases import listed, quoted
@@ -84,7 +83,7 @@ def _read(path: Path, head: bytes) -> Weights:
 def _of_run(path: Path) -> Weights:
     model = load(path)
     shape, thetas = model.network.architecture, model.network.thetas()
-    encoding = model.encoding or Encoding.identity(shape.sizes[0], model.classes)
+    encoding = model.encoding_or_identity()
     options = {"dtype": str(thetas[0].dtype).removeprefix("torch.")} | (model.split or _split_in_summary(path))
     known = Known(encoding, model.image)
     return Weights(str(path), thetas, shape.activation, shape.output, model.classes, known, encoding, options=options)

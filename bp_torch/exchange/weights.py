@@ -13,6 +13,7 @@ from bp_torch.data.encoding import Encoding
 from bp_torch.data.known import Known
 from bp_torch.data.labels import Class
 from bp_torch.data.phrases import counted, listed, quoted
+from bp_torch.data.prepare import encoding_of
 from bp_torch.errors import InputError
 from bp_torch.exchange import raw
 from bp_torch.exchange.export import course_order
@@ -34,7 +35,7 @@ class Weights:
 
     def for_data(self, data: Dataset, output: str) -> list[Tensor]:
         """The same function of the raw rows, for this data's inputs and classes."""
-        encoding = data.encoding or Encoding.identity(data.sets["train"].X.shape[1], data.classes)
+        encoding = encoding_of(data)
         thetas, is_scaled_alike = list(self.thetas), self.scaling == encoding
         if not is_scaled_alike and self.scaling is not None:
             thetas = raw.folded(thetas, self.scaling)

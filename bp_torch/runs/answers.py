@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bp_torch.data.encoding import Encoding, Tally
+from bp_torch.data.encoding import Tally
 from bp_torch.data.matching import match, request_for
 from bp_torch.data.readers import Request, arrays, frames, read
 from bp_torch.data.table import PART_VALUES, Part, Table, Values
@@ -28,7 +28,7 @@ class Answers(NamedTuple):
 class Answerer:
     def __init__(self, model: "Model") -> None:
         self.model, self.tally = model, Tally()
-        self.encoding = model.encoding or Encoding.identity(model.network.architecture.sizes[0], model.classes)
+        self.encoding = model.encoding_or_identity()
 
     def read(self, path: Any, reading: Request) -> Table:
         """Data with a test set of its own stands for that set."""

@@ -53,6 +53,11 @@ class Model:
             raise InputError("this model has no classes, and so no probabilities; `predict` gives its values")
         return probabilities(self.network, rows) if self.encoding is None else self._answers(rows)[1]
 
+    def encoding_or_identity(self) -> "Encoding":
+        from bp_torch.data.encoding import Encoding
+
+        return self.encoding or Encoding.identity(self.network.architecture.sizes[0], self.classes)
+
     def _answers(self, rows: Any) -> tuple[Any, Any]:
         from bp_torch.runs.answers import Answerer
 

@@ -33,12 +33,12 @@ class Run:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         self._folder, self._training, self._net, self._data = folder, training, training.net, data
-        self._fingerprint, self._is_new = fingerprint, checkpoint is None
+        self._fingerprint = fingerprint
         self._model = Model(self._net, data.classes, data.encoding, data.image, data.split)
         self._seed, self._position = self._net.seed, Position()
         self._dashboard: Dashboard | None = None
         self._last: Progress | None = None
-        self._saved: tuple[int, StopReason | None] = (0, None)  # the checkpoint's iteration, and whether it was the end
+        self._saved: tuple[int, StopReason | None] | None = None  # the checkpoint's iteration, and why it ended there
         if checkpoint is not None:
             checkpoint.require_same_settings(training)
             if fingerprint and (difference := fingerprint.difference(checkpoint.fingerprint or fingerprint, data)):
@@ -67,7 +67,7 @@ class Run:
     def _record(self, progress: Progress) -> None:
         step, is_last = progress.iterations, progress.stop_reason is not None
         if self._dashboard is None:
-            if self._is_new:
+            if self._saved is None:
                 self._write_checkpoint(State())
                 self._folder.remove(TRIALS)
             self._dashboard = Dashboard(self._folder.path, step, self._position)
@@ -106,12 +106,12 @@ class Run:
     def _checkpoint(self) -> None:
         if (state := self._training.state()) is not None and (state.iterations, state.stop_reason) != self._saved:
             self._write_checkpoint(state)
-            self._saved = state.iterations, state.stop_reason
 
     def _write_checkpoint(self, state: State) -> None:
         data, settings = self._data, settings_of(self._training)
         facts = (self._seed, self._fingerprint, data.held, data.notes, self._position)
         Checkpoint(self._model, state, settings, *facts).write(self._folder)
+        self._saved = state.iterations, state.stop_reason
 
     def _write_result(self) -> None:
         if self._last is None:
