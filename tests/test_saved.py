@@ -40,6 +40,16 @@ def test_a_run_on_a_table_opens_and_predicts_as_it_did(name, price, chances, cap
     assert labels_from_mat("w.mat", [[-2, 1500, 1, 0, 0]]) == ["süß"]
 
 
+def test_a_model_with_no_checksum_is_still_refused_if_it_does_not_hold_together(capsys):
+    whole = (SAVED / "format_2" / "model.safetensors").read_bytes()
+    for content, cause in [
+        (whole[:-8] + b"\xff" * 8, "weights are not numbers"),
+        (whole.replace(b'numbers\\": [1, 2]', b'numbers\\": [1, 9]'), "does not hold together"),
+    ]:
+        message = refusal(capsys, "predict", write(content, "model"), SAVED / "shop.csv")
+        assert "damaged or cut short" in message and cause in message
+
+
 @pytest.mark.parametrize("name", ["format_1", "format_2"])
 def test_a_run_from_before_checkpoints_can_start_a_new_one(name, capsys):
     shutil.copytree(SAVED / name, "old")
