@@ -2,12 +2,17 @@
 
 import os
 import shlex
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from bp_torch.errors import InputError
 from bp_torch.network import Network
+from bp_torch.solvers.recipe import Recipe, counted_in
+from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
 from bp_torch.training import Progress, Training, Watcher
+from bp_torch.weighting import ClassWeight
 
 
 def fit(
@@ -16,33 +21,97 @@ def fit(
     y: Array,
     lam: float = 1.0,
     optimizer: str = "lbfgs",
-    iterations: int = 500,
+    iterations: int | None = None,
     target_cost: float | None = None,
     *,
     kind: str | None = None,
+    sample_weight: Array | None = None,
+    class_weight: ClassWeight | None = None,
+    validation: Sequence[Array] | None = None,
+    patience: int | None = None,
+    tolerance: float | None = None,
+    until_correct: bool | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
     learning_rate: float | None = None,
+    schedule: str | None = None,
+    momentum: float | None = None,
+    nesterov: bool | None = None,
+    betas: tuple[float, float] | None = None,
+    epsilon: float | None = None,
+    shuffle: bool | None = None,
+    seed: int | None = None,
     log_dir: str | os.PathLike[str] | None = None,
     image_shape: tuple[int, int] | None = None,
     resume: bool = False,
     on_step: Watcher | None = None,
 ) -> Progress:
-    """Train `net` in place on all of X at once, and say where it ended and why. Frozen parameters stay as they are.
+    """Train `net` in place, and say where it ended and why. Frozen parameters stay as they are.
 
     Args:
         y: Class indices from 0, or a matrix of targets.
-        lam: λ, the strength of the penalty.
-        optimizer: "lbfgs", "cg" or "gd".
-        iterations: The most steps to accept.
+        lam: λ, the strength of the penalty. It means the same for every optimiser and batch size.
+        optimizer: "lbfgs", "cg" or "gd", on all the rows at once; "sgd" or "adam", on a batch at a time.
+        iterations: The most steps to accept; 500 by default. For sgd and adam, the same as `epochs`.
         target_cost: Stop as soon as the cost is this low.
-        kind: "cross_entropy" or "squared_error". By default the first, unless the output is linear.
-        learning_rate: For "gd". By default a line search sets the length of each step.
+        kind: "cross_entropy", "squared_error" or "poisson". By default the first, unless the output is linear.
+        sample_weight: For each row. A weight of 2 is the same as having the row twice.
+        class_weight: "balanced", or a weight for each class as a list or by index.
+        validation: (X, y) or (X, y, sample_weight), whose cost is measured after each iteration.
+        patience: Stop after so many iterations with no lower validation cost, and end with the weights of the lowest.
+            With no validation rows, it watches the training cost.
+        tolerance: The least fall that patience counts; 0 by default.
+        until_correct: Stop once every example is classified correctly. It is the default for the classic algorithm:
+            sgd on one example at a time with squared error, given no `target_cost` or `patience`.
+        epochs: Passes over the rows, for sgd and adam; 100 by default.
+        batch_size: 32 by default.
+        learning_rate: By default 0.1 for sgd, 0.001 for adam, and a line search for gd.
+        schedule: Of the rate: "constant" (the default), "cosine", "inverse", "invscaling" or "adaptive".
+        momentum: For sgd; 0 by default.
+        nesterov: For sgd with momentum.
+        betas: For adam; (0.9, 0.999) by default.
+        epsilon: For adam; 1e-8 by default.
+        shuffle: False takes the rows in order in every epoch.
+        seed: Of the order of the rows. By default it follows from the starting weights.
         log_dir: A new or empty folder for the dashboard, the checkpoint, the model and the summary.
         image_shape: (height, width), if each row of X is an image unrolled by columns. The run then has pictures.
-        resume: Go on from the checkpoint in `log_dir`, if there is one, to `iterations` in all.
-        on_step: Called with the `Progress` at the start and after each iteration.
+        resume: Go on from the checkpoint in `log_dir`, if there is one, to `iterations` or `epochs` in all.
+        on_step: Called with the `Progress` at the start, after each iteration and on stopping.
     """
-    training = Training(net, X, y, lam, optimizer, iterations, target_cost, kind, learning_rate)
-    watchers = [] if on_step is None else [on_step]
+    recipe = Recipe(
+        optimizer,
+        counted_in(optimizer, iterations, epochs),
+        target_cost,
+        until_correct,
+        patience,
+        tolerance,
+        learning_rate,
+        batch_size,
+        schedule,
+        shuffle=shuffle,
+        seed=seed,
+        momentum=momentum,
+        nesterov=nesterov,
+        betas=betas,
+        epsilon=epsilon,
+    )
+    training = Training(
+        net, X, y, lam, recipe, kind, sample_weight=sample_weight, class_weight=class_weight, validation=validation
+    )
+    result = train(training, [] if on_step is None else [on_step], log_dir, image_shape, resume)
+    if result.stop_reason == StopReason.DIVERGED:
+        message = f"training stopped because {result.stop_reason.explanation}. The network has the last good weights"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return result
+
+
+def train(
+    training: Training,
+    watchers: Sequence[Watcher],
+    log_dir: str | os.PathLike[str] | None,
+    image_shape: tuple[int, int] | None = None,
+    resume: bool = False,
+) -> Progress:
     if log_dir is None:
         if resume:
             raise InputError("resume was given without log_dir; expected the folder of the run to go on with")
@@ -60,4 +129,5 @@ def fit(
         if folder.has(OPTIONS):
             command = f"bp-torch train --resume --out {shlex.quote(str(log_dir))}"
             raise InputError(f"{log_dir} is the command's run; go on with `{command}`")
-        return Run(folder, training, data, Fingerprint.of(data), Checkpoint.read(folder)).train(watchers)
+        fingerprint = Fingerprint.of(data) if "train" in data.sets else None
+        return Run(folder, training, data, fingerprint, Checkpoint.read(folder)).train(watchers)

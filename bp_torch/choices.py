@@ -2,6 +2,9 @@
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "gaussian", "identity")
 OUTPUTS = ("sigmoid", "softmax", "linear")
-COSTS = ("cross_entropy", "squared_error")
+COSTS = ("cross_entropy", "squared_error")  # those of the command, which standardises a quantity
+KINDS = (*COSTS, "poisson")
 TASKS = ("classification", "regression")
-OPTIMIZERS = ("lbfgs", "cg", "gd")
+FULL_BATCH = ("lbfgs", "cg", "gd")
+STOCHASTIC = ("sgd", "adam")
+SCHEDULES = ("constant", "cosine", "inverse", "invscaling", "adaptive")

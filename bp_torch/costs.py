@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from bp_torch.activations import OUTPUT, Activation
-from bp_torch.choices import COSTS
+from bp_torch.choices import KINDS
 from bp_torch.errors import InputError, require_choice
 
 
@@ -80,10 +80,30 @@ class SquaredError:
         return self.g.backward(v, z, a)
 
 
+class Poisson:
+    """E = eᶻ − y − y (z − log y), half the deviance of a count y whose mean is eᶻ. The output is linear."""
+
+    def value(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
+        return torch.exp(z) - y - y * z + torch.xlogy(y, y)
+
+    def delta(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
+        return torch.exp(z) - y
+
+    def target_gradient(self, z: Tensor, a: Tensor, y: Tensor) -> Tensor:
+        return torch.log(y) - z
+
+    def curvature_root(self, z: Tensor, a: Tensor, v: Tensor) -> Tensor:
+        return torch.exp(z / 2) * v
+
+
 def select(kind: str, output: str) -> Cost:
-    require_choice("cost", kind, COSTS)
+    require_choice("cost", kind, KINDS)
     if kind == "squared_error":
         return SquaredError(OUTPUT[output])
+    if kind == "poisson":
+        if output != "linear":
+            raise InputError(f"poisson was given a {output} output; expected a linear one, for the log of the mean")
+        return Poisson()
     if output == "linear":
         raise InputError(
             "cross_entropy was given a linear output; it expects probabilities, "

@@ -1,7 +1,7 @@
 """The course's `nnCostFunction`."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,8 +11,11 @@ from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError
 from bp_torch.objective import Objective
 from bp_torch.tensors import Array, as_tensor
+from bp_torch.threads import one_thread
 
-_SMALL = 10**9  # examples × parameters; a larger evaluation outlasts the spinning that `_one_thread` avoids
+# SciPy's BLAS threads spin for a while after each of its steps, and torch's threads would queue behind them. On the
+# digits, that doubles the time of `minimize`. A larger evaluation outlasts the spinning.
+_SMALL = 10**9  # examples × parameters
 
 
 def cost_and_gradient(
@@ -43,21 +46,7 @@ def cost_and_gradient(
     is_numpy = not isinstance(params, Tensor)
     X = as_tensor("X", X)
     is_small = X.numel() // architecture.sizes[0] * count < _SMALL
-    with _one_thread() if is_numpy and is_small else nullcontext(), torch.autocast(vector.device.type, enabled=False):
+    with one_thread() if is_numpy and is_small else nullcontext(), torch.autocast(vector.device.type, enabled=False):
         cost, gradient = Objective(architecture, X, y, lam, kind, like=vector)(vector.flatten().contiguous())
     gradient = gradient.view(vector.shape)
     return (cost.item(), gradient.numpy()) if is_numpy else (cost, gradient)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """SciPy's BLAS threads spin for a while after each of its steps, and torch's threads would queue behind them.
-
-    On the digits, that doubles the time of `minimize`.
-    """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -59,11 +59,11 @@ def gradients(delta: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
     return product(delta, a.mT), delta.sum(-1)
 
 
-def penalty(W: Sequence[Tensor], lam: float, m: int) -> Tensor:
+def penalty(W: Sequence[Tensor], lam: float, m: float) -> Tensor:
     """λ/2m Σ W², over every layer. Biases are left out."""
     return lam / (2 * m) * reduce(add, [(weights * weights).sum((-2, -1)) for weights in W])
 
 
-def penalty_gradient(W: Tensor, lam: float, m: int) -> Tensor:
+def penalty_gradient(W: Tensor, lam: float, m: float) -> Tensor:
     """λ/m W."""
     return lam / m * W

@@ -23,7 +23,12 @@ _ACTIVATIONS = {
     "linear": ("z#", "{}"),
     "softmax": ("exp(z#) / Σ exp(z#)", "a# ⊙ ({0} − Σ a# ⊙ {0})"),
 }
-_CROSS_ENTROPY = {"sigmoid": "−Σ (y log a# + (1 − y) log(1 − a#))", "softmax": "−Σ y log a#"}
+# Beside squared error, each output has one cost of its own.
+_OWN_COSTS = {
+    "sigmoid": "−Σ (y log a# + (1 − y) log(1 − a#))",
+    "softmax": "−Σ y log a#",
+    "linear": "Σ (exp(z#) − y − y (z# − log y))",
+}
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _MOST_SHOWN = 100  # values of one tensor
 
@@ -76,12 +81,14 @@ class Explanation:
         is_squared = self.kind == "squared_error"
         penalty, its_gradient = (" + λ/2m Σ W²", " + λ/m W#<") if self.lam else ("", "")
         lines.append(f"\nCost ({self.kind}" + (f", with λ = {self.lam:g} and m = {self.m})" if self.lam else ")"))
-        say(f"J = {'½ Σ (a# − y)²' if is_squared else _CROSS_ENTROPY[shape.output]}{penalty}", last, self.cost)
+        say(f"J = {'½ Σ (a# − y)²' if is_squared else _OWN_COSTS[shape.output]}{penalty}", last, self.cost)
 
         for l, layer, name in reversed(list(zip(range(2, last + 1), self.layers, names, strict=True))):
             lines.append(f"\nBackward, layer {l}")
             delta = _ACTIVATIONS[name][1].format("(a# − y)" if l == last else "(W#ᵀ δ#>)")
-            if l == last and not is_squared:
+            if l == last and self.kind == "poisson":
+                delta = "exp(z#) − y"
+            elif l == last and not is_squared:
                 delta = "a# − y" if name == "sigmoid" or abs(float(self.target.sum()) - 1) < 1e-6 else "a# Σ y − y"
             say(f"δ# = ∂J/∂z# = {delta}", l, layer.delta)
             say(f"∂J/∂W#< = δ# a#<ᵀ{its_gradient}", l, layer.weight_gradient)
@@ -99,7 +106,7 @@ def explain(net: Network, x: Array, y: Array, lam: float = 0.0, kind: str | None
         x: One row of inputs.
         y: Its class index from 0, or a target for each output.
         lam: λ. With the default of 0 the cost is that of the example alone.
-        kind: "cross_entropy" or "squared_error". By default the first, unless the output is linear.
+        kind: "cross_entropy", "squared_error" or "poisson". By default the first, unless the output is linear.
         m: The size of the training set, which divides λ.
     """
     if not isinstance(net, Network):

@@ -12,8 +12,8 @@ from bp_torch import costs, forward_mode, reference
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
 from bp_torch.function import cast
-from bp_torch.pieces import Pieces
-from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite, require_float_dtype
+from bp_torch.pieces import Pieces, join
+from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, class_indices, require_finite, require_float_dtype
 
 Tensors = Sequence[Tensor]
 
@@ -133,10 +133,7 @@ class Network(nn.Module):
     def predict(self, X: Array) -> Tensor:
         """The class index of each row: the largest output or, with one output, whether h(x) ≥ 0.5."""
         with torch.no_grad():
-            z = self.logits(X)
-        if z.shape[-1] > 1:
-            return z.argmax(-1)
-        return (z[..., 0] >= (0.5 if self.architecture.output == "linear" else 0)).long()
+            return class_indices(self.logits(X), self.architecture.output)
 
     def cost(self, X: Array, y: Array, lam: float = 1.0, kind: str = "cross_entropy", m: int | None = None) -> Tensor:
         """J: the mean cost of the examples, plus λ/2m times the squared weights, without the biases.
@@ -169,7 +166,7 @@ class Network(nn.Module):
         if self.backward == "autograd":
             return self._reference(X, W, b, output)
         pieces = Pieces(X, sizes)
-        return pieces.join(self._manual(X, W, b, output, pieces)[-1]).view(*X.shape[:-1], sizes[-1])
+        return join(self._manual(X, W, b, output, pieces)[-1], pieces.examples).view(*X.shape[:-1], sizes[-1])
 
     def _reference(self, X: Tensor, W: Tensors, b: Tensors, output: str) -> Tensor:
         require_finite("X", X)

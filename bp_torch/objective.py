@@ -1,20 +1,33 @@
 """J and its gradient as functions of one vector: what the solvers and the course's interface see."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from bp_torch import activations, costs, equations
+from bp_torch import activations, costs, equations, weighting
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number
-from bp_torch.pieces import Pieces
-from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, require_finite
+from bp_torch.pieces import Pieces, join
+from bp_torch.sparse import SparseRows
+from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, class_indices, labels_of, require_finite
 
 # Inputs and activations in one block of rows. It bounds memory, and on a CPU keeps the block in cache from the
 # forward pass to the backward one.
 _BLOCK_VALUES_ON_CPU = 2**22
 _BLOCK_VALUES_ELSEWHERE = 2**27
+_LEAST_MEAN = 1e-6  # under a logarithm
+
+
+class Block(NamedTuple):
+    """Examples in columns, and what each counts for in the cost."""
+
+    inputs: Tensor
+    targets: Tensor
+    shares: Tensor
 
 
 def unroll(thetas: Iterable[Tensor]) -> Tensor:
@@ -46,44 +59,57 @@ def block_rows(architecture: Architecture, like: Tensor) -> int:
 
 
 class Objective:
-    """The cost of one architecture on one set of examples, in the dtype and on the device of `like`."""
+    """The cost of one architecture on one set of examples, in the dtype and on the device of `like`.
 
-    def __init__(self, architecture: Architecture, X: Array, y: Array, lam: float, kind: str, like: Tensor) -> None:
+    With weights, the mean is a weighted one, and their total stands for the number of examples under λ.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        X: Array | SparseRows,
+        y: Array,
+        lam: float,
+        kind: str,
+        like: Tensor,
+        sample_weight: Array | None = None,
+        class_weight: weighting.ClassWeight | None = None,
+    ) -> None:
         sizes, output = architecture.sizes, architecture.output
         self.architecture = architecture
         self.g = activations.for_layers(len(sizes) - 1, architecture.activation, output)
         self.kind, self.cost = kind, costs.select(kind, output)
         self.lam = real_number("lam (λ)", lam)
-        X = as_inputs(as_tensor("X", X).detach(), sizes[0], like)
-        if X.ndim != 2:
-            raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {sizes[0]})")
-        require_finite("X", X)
-        self.m = len(X)
-        self.inputs = X.mT
-        self.targets = as_targets(as_tensor("y", y).detach(), X, sizes[-1], output, kind)
-        rows = block_rows(architecture, like)
-        self._blocks = []
-        for inputs, targets in zip(self.inputs.split(rows, -1), self.targets.split(rows, -1), strict=True):
-            pieces = Pieces(inputs.mT, sizes)
-            self._blocks.append((pieces.cut(inputs), pieces.cut(targets), pieces.shares(1 / self.m, like)))
-
-    def sample(self, rows: int, lam: float) -> "Objective":
-        """The same cost on so many of the rows, in a random order that is the same every time."""
-        order = torch.randperm(self.m, generator=torch.Generator().manual_seed(0), device="cpu")
-        chosen = order[:rows].to(self.inputs.device)
-        X, y = self.inputs.T.index_select(0, chosen), self.targets.index_select(1, chosen).T
-        return Objective(self.architecture, X, y, lam, self.kind, like=X)
+        if not isinstance(X, SparseRows):
+            X = as_inputs(as_tensor("X", X).detach(), sizes[0], like)
+            if X.ndim != 2:
+                raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {sizes[0]})")
+            require_finite("X", X)
+        self.X, self.m = X, len(X)
+        shaped_as_X = like.new_empty(()).expand(X.shape)
+        self.targets = as_targets(as_tensor("y", y).detach(), shaped_as_X, sizes[-1], output, kind)
+        self.weights = self.class_weights = None
+        if sample_weight is not None:
+            self.weights = weighting.checked_weights("sample_weight", sample_weight, self.m, like)
+        if class_weight is not None:
+            self.class_weights = weighting.weights_of_classes(class_weight, self.targets, self.weights)
+            self.weights = weighting.with_classes(self.weights, self.class_weights, self.targets)
+        self.total = self.m if self.weights is None else float(self.weights.sum())
+        self.block_rows = block_rows(architecture, like)
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
+        return self.sweep(params, self._blocks, self.penalty(params))
+
+    def sweep(self, params: Tensor, blocks: Iterable[Block], cost: Tensor) -> tuple[Tensor, Tensor]:
+        """`cost` plus that of the blocks, and their gradient plus the penalty's."""
         W, b = weights_and_biases(params, self.architecture)
         # Start from the penalty, which leaves the biases out, and add each block of rows to it.
-        cost = equations.penalty(W, self.lam, self.m)
-        gradient = equations.penalty_gradient(params, self.lam, self.m)
+        gradient = equations.penalty_gradient(params, self.lam, self.total)
         grad_W, grad_b = weights_and_biases(gradient, self.architecture)
         for biases in grad_b:
             biases.zero_()
-        for inputs, y, shares in self._blocks:
+        for inputs, y, shares in blocks:
             z, a = equations.forward(W, b, self.g, inputs)
             cost = cost + (shares * self.cost.value(z[-1], a[-1], y)).sum()
             delta = equations.deltas(W, self.g, z, a, shares * self.cost.delta(z[-1], a[-1], y))
@@ -92,3 +118,86 @@ class Objective:
                 grad_W[l].add_(block_W.sum_to_size(W[l].shape))
                 grad_b[l].add_(block_b.sum_to_size(b[l].shape))
         return cost, gradient
+
+    def penalty(self, params: Tensor) -> Tensor:
+        return equations.penalty(weights_and_biases(params, self.architecture)[0], self.lam, self.total)
+
+    def value(self, params: Tensor) -> float:
+        """J alone, for under half the work."""
+        sums = ((shares * self.cost.value(z, h, y)).sum() for z, h, (_, y, shares) in self._forward(params))
+        return float(sum(sums, self.penalty(params)))
+
+    def logits(self, params: Tensor) -> Tensor:
+        """The last z, with examples in rows."""
+        answers = zip(self._forward(params), self._spans(), strict=True)
+        return torch.cat([join(z, span.stop - span.start) for (z, _, _), span in answers])
+
+    def error_rate(self, params: Tensor) -> float:
+        """By weight. Where an example may have several labels, each output must be on the right side of one half."""
+        z, output = self.logits(params), self.architecture.output
+        if self.labels is None:
+            is_wrong = ((self.g[-1].forward(z.T) >= 0.5) != self.targets).any(0)
+        else:
+            is_wrong = class_indices(z, output) != self.labels
+        return float(self._mean(is_wrong.double()))
+
+    def value_of_constant(self, z: Tensor) -> float:
+        """J, without the penalty, if every example's last z were this column."""
+        z = z.expand_as(self.targets)
+        return float(self._mean(self.cost.value(z, self.g[-1].forward(z), self.targets)).sum())
+
+    def best_constant(self) -> Tensor:
+        """The column z that answers with the mean target."""
+        mean, output = self._mean(self.targets)[:, None], self.architecture.output
+        if output == "sigmoid":
+            return mean.logit(_LEAST_MEAN)
+        return mean.clamp(min=_LEAST_MEAN).log() if output == "softmax" or self.kind == "poisson" else mean
+
+    def require_no_overflow(self, cost: float, gradient: Tensor) -> None:
+        if not (math.isfinite(cost) and gradient.isfinite().all()):
+            raise InputError(
+                f"the starting cost ({cost}) or its gradient overflows {gradient.dtype}; "
+                "expected inputs, targets, weights and λ on a smaller scale"
+            )
+
+    def block(self, rows: slice | Tensor, share: float) -> Block:
+        """Each of these rows counts for `share` times its weight."""
+        X = self.X[rows]
+        pieces = Pieces(X, self.architecture.sizes)
+        shares = pieces.shares(share, like=self.targets)
+        if self.weights is not None:
+            shares = shares * pieces.cut(self.weights[None, rows])
+        return Block(pieces.cut(X.mT), pieces.cut(self.targets[:, rows]), shares)
+
+    def sample(self, rows: int, lam: float) -> "Objective":
+        """The same cost on so many of the rows, written out, in a random order that is the same every time."""
+        order = torch.randperm(self.m, generator=torch.Generator().manual_seed(0), device="cpu").to(self.targets.device)
+        chosen = order[:rows]
+        if self.weights is not None:  # each row is taken about as often as it weighs
+            ends = self.weights[order].double().cumsum(0)
+            chosen = order[torch.searchsorted(ends, (chosen.argsort() + 0.5) / len(chosen) * ends[-1])]
+        X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
+        return Objective(self.architecture, X, y, lam, self.kind, like=X)
+
+    @cached_property
+    def labels(self) -> Tensor | None:
+        """Each example's class, if it has exactly one. One linear output is a quantity."""
+        is_regression = self.architecture.output == "linear" and len(self.targets) == 1
+        return None if is_regression or self.kind == "poisson" else labels_of(self.targets)
+
+    def _mean(self, values: Tensor) -> Tensor:
+        return values.mean(-1) if self.weights is None else values @ self.weights.to(values.dtype) / self.total
+
+    def _forward(self, params: Tensor) -> Iterator[tuple[Tensor, Tensor, Block]]:
+        """The last z and h(x) of each block."""
+        W, b = weights_and_biases(params, self.architecture)
+        for block in self._blocks:
+            z, a = equations.forward(W, b, self.g, block.inputs)
+            yield z[-1], a[-1], block
+
+    def _spans(self) -> list[slice]:
+        return [slice(start, min(start + self.block_rows, self.m)) for start in range(0, self.m, self.block_rows)]
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return [self.block(span, 1 / self.total) for span in self._spans()]

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from bp_torch.network import Network
 from bp_torch.runs.scores import blocks, probabilities
+from bp_torch.solvers.recipe import Recipe
 from bp_torch.training import Training
 
 GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -30,12 +31,13 @@ Conduct = Callable[[str, Training, Callable[[], float]], float]
 
 
 def choose_lambda(
-    net: Network, X: Tensor, y: Tensor, kind: str | None, iterations: int, conduct: Conduct
+    net: Network, X: Tensor, y: Tensor, weights: Tensor | None, kind: str | None, iterations: int, conduct: Conduct
 ) -> tuple[float, str]:
     """λ, and how it was chosen. y holds class indices, or a standardised quantity. `net` stays as it is."""
-    if len(X) < _LEAST_ROWS or iterations == 0:
+    order = torch.randperm(len(X), generator=torch.Generator().manual_seed(0)).to(y.device)
+    order = (order if weights is None else order[weights[order] > 0])[:_MOST_ROWS]
+    if len(order) < _LEAST_ROWS or iterations == 0:
         return _FOR_A_TRUTH_TABLE, "as there is too little to try others on"
-    order = torch.randperm(len(X), generator=torch.Generator().manual_seed(0))[:_MOST_ROWS].to(y.device)
     # Dealing out rows that are sorted by label gives each fold its share of each.
     order = order[y[order].argsort(stable=True)]
     fold_of = torch.arange(len(order), device=y.device) % _FOLDS
@@ -47,10 +49,11 @@ def choose_lambda(
         for fold in folds:
             fitted, held, trial = order[fold_of != fold], order[fold_of == fold], copy.deepcopy(net)
             lam, steps = GRID[step], min(iterations, _ITERATIONS)
+            own = None if weights is None else weights[fitted]
             total += conduct(
                 f"lambda {lam}, fold {fold}, {steps} iterations",
-                Training(trial, X[fitted], y[fitted], lam, "lbfgs", steps, None, kind, None),
-                partial(_held_error, trial, X, y, held),
+                Training(trial, X[fitted], y[fitted], lam, Recipe("lbfgs", steps), kind, sample_weight=own),
+                partial(_held_error, trial, X, y, weights, held),
             )
         return total
 
@@ -68,17 +71,18 @@ def choose_lambda(
     return GRID[best], f"the best of {len(tried)} tried within the training rows"
 
 
-def _held_error(net: Network, X: Tensor, y: Tensor, held: Tensor) -> float:
-    return sum(_squared_error(net, X[rows], y[rows]) for rows in blocks(net, held))
+def _held_error(net: Network, X: Tensor, y: Tensor, weights: Tensor | None, held: Tensor) -> float:
+    errors = ((_squared_errors(net, X[rows], y[rows]), rows) for rows in blocks(net, held))
+    return sum(float((each if weights is None else each * weights[rows]).sum()) for each, rows in errors)
 
 
 @torch.no_grad()
-def _squared_error(net: Network, X: Tensor, y: Tensor) -> float:
+def _squared_errors(net: Network, X: Tensor, y: Tensor) -> Tensor:
     """For classes, of the probabilities: it is steadier than a count of mistakes, and no one row can swamp it."""
     if y.is_floating_point():
-        return float((net(X)[:, 0] - y).square().sum())
+        return (net(X)[:, 0] - y).square()
     p = probabilities(net, X)
-    return float((p.square().sum(1) - 2 * p.gather(1, y[:, None].long())[:, 0] + 1).sum())
+    return p.square().sum(1) - 2 * p.gather(1, y[:, None].long())[:, 0] + 1
 
 
 def _error_of_guessing(y: Tensor) -> float:

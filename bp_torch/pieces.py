@@ -31,12 +31,6 @@ class Pieces:
         step, overlap = divmod(self.examples, self.count)
         return columns.unfold(-1, step + overlap, step).transpose(0, 1)
 
-    def join(self, stack: Tensor) -> Tensor:
-        """(count, rows, length) → (examples, rows), in new memory."""
-        if self.count == 1:
-            return stack.mT.clone(memory_format=torch.contiguous_format)
-        return torch.cat([stack[0].mT, stack[1:, :, self.examples % self.count :].mT.flatten(0, 1)])
-
     def shares(self, share: float, like: Tensor) -> Tensor:
         """What each column counts for in a sum: `share`, or 0 for a repeat. It broadcasts over the rows."""
         if self.count == 1:
@@ -48,8 +42,15 @@ class Pieces:
         return shares
 
 
+def join(stack: Tensor, examples: int) -> Tensor:
+    """(count, rows, length), or (rows, examples) if it was not cut → (examples, rows), in new memory."""
+    if stack.ndim == 2:
+        return stack.mT.clone(memory_format=torch.contiguous_format)
+    return torch.cat([stack[0].mT, stack[1:, :, examples % len(stack) :].mT.flatten(0, 1)])
+
+
 def _count(X: Tensor, examples: int, sizes: Sequence[int]) -> int:
-    if products.kernel != "pieces" or not is_concrete(X) or not X.is_cpu:
+    if products.kernel != "pieces" or not is_concrete(X) or not X.is_cpu or X.is_sparse:
         return 1
     threads = torch.get_num_threads()
     if threads == 1 or max(sizes[1:]) > _WIDEST_LAYER or X.numel() * sizes[1] < products.LARGE:

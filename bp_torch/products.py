@@ -35,6 +35,8 @@ require_choice("BP_TORCH_KERNEL", kernel, available_kernels())
 
 def product(A: Tensor, B: Tensor) -> Tensor:
     """A B."""
+    if B.is_sparse:
+        return torch.sparse.mm(B.mT, A.mT.contiguous()).mT
     if _suits_onednn(A, B):
         return torch.ops.mkldnn._linear_pointwise(A, B.mT, None, "none", [], "")
     if A.ndim == 2 and B.ndim == 3:
@@ -45,7 +47,7 @@ def product(A: Tensor, B: Tensor) -> Tensor:
 
 def affine(W: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """W a + b, with b added to every column."""
-    if W.ndim > 2 or _suits_onednn(W, a):
+    if W.ndim > 2 or a.is_sparse or _suits_onednn(W, a):
         return product(W, a) + b[..., None]
     if a.ndim == 3:
         return torch.baddbmm(b[:, None], W.expand(a.shape[0], -1, -1), a)

@@ -29,6 +29,8 @@ def hypothesis(X: Tensor, W: Sequence[Tensor], b: Sequence[Tensor], activation: 
 def cost(logits: Tensor, Y: Tensor, W: Sequence[Tensor], output: str, kind: str, lam: float, m: int) -> Tensor:
     if kind == "squared_error":
         total = functional.mse_loss(_ACTIVATIONS[output](logits), Y, reduction="sum") / 2
+    elif kind == "poisson":
+        total = functional.poisson_nll_loss(logits, Y, reduction="sum") + (Y.xlogy(Y) - Y).sum()
     elif output == "softmax":
         total = functional.cross_entropy(logits, Y, reduction="sum")
     else:

@@ -55,7 +55,7 @@ def require_finite(name: str, values: Tensor, witness: Tensor | None = None) -> 
     witness = values if witness is None else witness
     # A sum is some 25 times as quick as `isfinite`, and is finite only if every term is.
     if is_concrete(values) and is_concrete(witness) and not math.isfinite(witness.detach().sum()):
-        _refuse_any(name, values, ~values.isfinite(), f"finite numbers that fit in {values.dtype}")
+        refuse_any(name, values, ~values.isfinite(), f"finite numbers that fit in {values.dtype}")
 
 
 def as_inputs(X: Array, features: int, like: Tensor) -> Tensor:
@@ -87,15 +87,32 @@ def as_targets(y: Array, X: Tensor, outputs: int, output: str, kind: str) -> Ten
     if y.grad_fn is None and is_concrete(y):
         require_finite("y", y)
         if kind == "cross_entropy" and not all(0 <= float(end) <= 1 for end in y.detach().aminmax()):
-            _refuse_any("y", y, (y < 0) | (y > 1), "targets from 0 to 1 for cross_entropy; labels count from 0")
+            refuse_any("y", y, (y < 0) | (y > 1), "targets from 0 to 1 for cross_entropy; labels count from 0")
+        if kind == "poisson":
+            refuse_any("y", y, y < 0, "counts or rates of 0 or more for poisson")
     return y.reshape(-1, outputs).mT.contiguous()
+
+
+def class_indices(z: Tensor, output: str) -> Tensor:
+    """From the last layer's z, with examples in rows."""
+    if z.shape[-1] > 1:
+        return z.argmax(-1)
+    return (z[..., 0] >= (0.5 if output == "linear" else 0)).long()
+
+
+def labels_of(targets: Tensor) -> Tensor | None:
+    """Each example's class, if the targets give it exactly one."""
+    if len(targets) == 1:
+        targets = torch.cat([1 - targets, targets])
+    is_one_hot = ((targets == 0) | (targets == 1)).all() and (targets.sum(0) == 1).all()
+    return targets.max(0).indices if is_one_hot else None
 
 
 def _one_hot(y: Tensor, classes: int, dtype: torch.dtype) -> Tensor:
     labels = y.long()
     if is_concrete(y):
         if y.is_floating_point():
-            _refuse_any("y", y[0], y[0] != labels[0], f"whole class indices, or targets with {classes} columns")
+            refuse_any("y", y[0], y[0] != labels[0], f"whole class indices, or targets with {classes} columns")
         low, high = map(int, labels.aminmax())
         if low < 0 or high >= classes:
             raise InputError(
@@ -104,7 +121,7 @@ def _one_hot(y: Tensor, classes: int, dtype: torch.dtype) -> Tensor:
     return torch.zeros((), dtype=dtype, device=y.device).expand(classes, y.shape[1]).scatter(0, labels, 1)
 
 
-def _refuse_any(name: str, values: Tensor, wrong: Tensor, expected: str) -> None:
+def refuse_any(name: str, values: Tensor, wrong: Tensor, expected: str) -> None:
     if wrong.any():
         first = tuple(map(int, torch.unravel_index(wrong.flatten().byte().argmax(), wrong.shape)))
         value = values[first].item()

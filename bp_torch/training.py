@@ -3,26 +3,37 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bp_torch import costs, memory
 from bp_torch.architecture import Architecture
-from bp_torch.choices import OPTIMIZERS
-from bp_torch.errors import InputError, real_number, require_choice, whole_number
+from bp_torch.errors import InputError
 from bp_torch.network import Network
 from bp_torch.objective import Objective, unroll, weights_and_biases
-from bp_torch.solvers.solver import Solver
+from bp_torch.solvers.full_batch import FullBatch
+from bp_torch.solvers.recipe import Recipe
+from bp_torch.solvers.stochastic import Adapt, Stochastic
+from bp_torch.solvers.stopping import Score, Solver, Stopping
 from bp_torch.solvers.stops import StopReason
+from bp_torch.sparse import SparseRows
 from bp_torch.tensors import Array, require_finite
+from bp_torch.weighting import ClassWeight
 
-_VECTORS = 38  # of the parameters' size, at L-BFGS's peak
+# Of the parameters' size, at the peak.
+_LBFGS_VECTORS = 38
+_STOCHASTIC_VECTORS = 16
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a fit stands. An iteration is an accepted step; an evaluation is one cost and gradient."""
+    """Where a fit stands. An iteration is an accepted step; an evaluation is one cost and gradient.
+
+    For sgd and adam they are an epoch and a batch. Between the first record and the last, `cost` is then the epoch's
+    mean, and after the first, `gradient` is that of the latest batch.
+    """
 
     cost: float
     iterations: int
@@ -31,6 +42,8 @@ class Progress:
     stop_reason: StopReason | None  # None until the end
     params: Tensor = field(repr=False, compare=False)  # unrolled, like the gradient
     gradient: Tensor = field(repr=False, compare=False)
+    validation_cost: float | None = None  # without the penalty
+    best_iteration: int | None = None  # at the end, the one whose weights patience went back to
 
 
 @dataclass(frozen=True)
@@ -53,31 +66,34 @@ class Training:
     def __init__(
         self,
         net: Network,
-        X: Array,
+        X: Array | SparseRows,
         y: Array,
         lam: float,
-        optimizer: str,
-        iterations: int,
-        target_cost: float | None,
-        kind: str | None,
-        learning_rate: float | None,
+        recipe: Recipe,
+        kind: str | None = None,
+        *,
+        sample_weight: Array | None = None,
+        class_weight: ClassWeight | None = None,
+        validation: Sequence[Any] | None = None,
+        score: Score | None = None,
     ) -> None:
         self._started = time.perf_counter()
-        self.net, self.optimizer = net, optimizer
-        self.learning_rate, self.target_cost = checked_settings(optimizer, learning_rate, target_cost)
-        self.max_iterations = whole_number("iterations", iterations, 0)
+        self.net, self.recipe = net, recipe
         self._parameters = _checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
-        self.objective = Objective(net.architecture, X, y, lam, kind, like=net.weights[0])
+        self.objective = Objective(net.architecture, X, y, lam, kind, net.weights[0], sample_weight, class_weight)
+        self.validation = None if validation is None else self._validation_objective(validation)
+        self._stopping = Stopping(self.objective, recipe, self.validation, score)
+        self.adapt: Adapt | None = None  # it may wrap a stochastic solver's update
         self._start = State()
         self._at_rest: tuple[Progress, Solver] | None = None
 
     def go_on_from(self, state: State) -> None:
         """`net` must hold the weights that went with `state`. The solver takes its memory out of it."""
-        if state.iterations > self.max_iterations:
+        if state.iterations > self.recipe.iterations:
             raise InputError(
-                f"the run has taken {state.iterations} iterations, and {self.max_iterations} were asked for; "
-                "they count from its start, so ask for more"
+                f"the run has taken {state.iterations} {self.recipe.unit}, and {self.recipe.iterations} were asked "
+                "for; they count from its start, so ask for more"
             )
         self._start = state
 
@@ -86,24 +102,31 @@ class Training:
         if self._at_rest is None:
             return None
         at, solver = self._at_rest
-        return State(
-            at.iterations, at.evaluations, at.seconds, at.stop_reason, solver.memory() if at.iterations else {}
-        )
+        kept = solver.memory() | self._stopping.memory() if at.iterations else {}
+        if at.params is not solver.params:  # the network ended with earlier weights
+            kept["params"] = solver.params
+        return State(at.iterations, at.evaluations, at.seconds, at.stop_reason, kept)
 
     def start_solver(self) -> Solver:
         params = unroll(self.net.thetas())
-        trainable = torch.zeros_like(params)
-        for mask, parameter in self._beside_parameters(trainable):
-            mask.fill_(parameter.requires_grad)
-        return Solver(self.objective, params, trainable, self.optimizer, self.learning_rate)
+        if "params" in self._start.memory:
+            params.copy_(self._start.memory["params"])
+        trainable = None
+        if not all(parameter.requires_grad for parameter in self._parameters):
+            trainable = torch.zeros_like(params)
+            for mask, parameter in self._beside_parameters(trainable):
+                mask.fill_(parameter.requires_grad)
+        if self.recipe.is_stochastic:
+            return Stochastic(self.objective, params, trainable, self.recipe, self.adapt)
+        return FullBatch(self.objective, params, trainable, self.recipe)
 
-    def run(self, watchers: Sequence[Watcher] = ()) -> Progress:
+    def run(self, watchers: Sequence[Watcher] = (), with_start: bool = True) -> Progress:
         """Train. Watchers see the start and each iteration, with the network holding the weights of that moment."""
         in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
         progress = None
-        with torch.inference_mode(), torch.autocast(self.objective.inputs.device.type, enabled=False):
+        with torch.inference_mode(), torch.autocast(self.objective.targets.device.type, enabled=False):
             try:
-                for progress in self._records(self.start_solver()):
+                for progress in self._records(self.start_solver(), with_start and bool(watchers)):
                     if watchers:
                         self._store(progress.params)
                         with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
@@ -116,37 +139,65 @@ class Training:
         # Tensors made in inference mode cannot be changed or differentiated outside it.
         return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
 
-    def _records(self, solver: Solver) -> Iterator[Progress]:
-        if not solver.descent.is_finite():
-            raise InputError(
-                f"the starting cost ({float(solver.descent.cost)}) or its gradient overflows "
-                f"{solver.descent.params.dtype}; expected inputs, targets, weights and λ on a smaller scale"
-            )
-        start = self._start
+    def _records(self, solver: Solver, with_start: bool) -> Iterator[Progress]:
+        start, stopping = self._start, self._stopping
         iterations, stuck = start.iterations, None
-        if iterations:
+        if start.memory:
             solver.recall(start.memory, start.evaluations)
+            stopping.recall(start.memory)
             start.memory.clear()  # it is as large as the solver
+        if iterations:
             self._started = time.perf_counter() - start.seconds
             stuck = start.stop_reason if start.stop_reason and start.stop_reason.is_final else None
+        ends_apart = self.recipe.is_stochastic or self.recipe.patience is not None
+        is_resumed = iterations > 0
         while True:
-            cost, params, gradient = float(solver.descent.cost), solver.descent.params, solver.descent.gradient
-            reason = stuck or (StopReason.ITERATIONS if iterations == self.max_iterations else None)
-            if self.target_cost is not None and cost <= self.target_cost:
-                reason = StopReason.TARGET_COST
-            seconds = time.perf_counter() - self._started
-            progress = Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient)
-            self._at_rest = progress, solver
-            yield progress
+            validation_cost = self._validation_cost(solver.params)
+            if not is_resumed:
+                stopping.see(solver, iterations, validation_cost)
+            is_resumed, reason = False, stuck or stopping.reason(solver, iterations)
+            if (ends_apart or not reason) and (iterations or with_start):
+                yield self._record(solver, iterations, None, solver.params, solver.cost, validation_cost)
             if reason:
-                return
+                break
             self._at_rest = None
-            if solver.iterate():
-                iterations += 1
-            elif not gradient.any():
-                stuck = StopReason.ZERO_GRADIENT
-            else:
-                stuck = StopReason.DIVERGED if solver.has_overflowed else StopReason.NO_PROGRESS
+            if reason := solver.iterate():
+                break
+            iterations += 1
+
+        params, cost, reason = solver.ending(reason)
+        best_iteration = None
+        if stopping.best is not None and reason not in (StopReason.TARGET_COST, StopReason.ALL_CORRECT):
+            params, cost, best_iteration = stopping.best, self.objective.value(stopping.best), stopping.best_iteration
+        last = self._record(solver, iterations, reason, params, cost, self._validation_cost(params))
+        yield replace(last, best_iteration=best_iteration)
+
+    def _record(
+        self,
+        solver: Solver,
+        iterations: int,
+        reason: StopReason | None,
+        params: Tensor,
+        cost: float,
+        validation_cost: float | None,
+    ) -> Progress:
+        gradient = solver.gradient if params is solver.params else self.objective(params)[1]
+        seconds = time.perf_counter() - self._started
+        progress = Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient, validation_cost)
+        self._at_rest = progress, solver
+        return progress
+
+    def _validation_objective(self, rows: Sequence[Any]) -> Objective:
+        if not isinstance(rows, (tuple, list)) or len(rows) not in (2, 3):
+            raise InputError(f"validation is a {type(rows).__name__}; expected (X, y) or (X, y, sample_weight)")
+        own, weights = self.objective, rows[2] if len(rows) == 3 else None
+        try:
+            return Objective(own.architecture, rows[0], rows[1], 0, own.kind, own.targets, weights, own.class_weights)
+        except InputError as error:
+            raise InputError(f"in validation, {error}") from error
+
+    def _validation_cost(self, params: Tensor) -> float | None:
+        return None if self.validation is None else self.validation.value(params)
 
     def _beside_parameters(self, vector: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each of the network's parameters, after its part of an unrolled vector."""
@@ -158,20 +209,12 @@ class Training:
             parameter.copy_(values)
 
 
-def checked_settings(
-    optimizer: str, learning_rate: float | None, target_cost: float | None
-) -> tuple[float | None, float | None]:
-    require_choice("optimizer", optimizer, OPTIMIZERS)
-    if learning_rate is not None:
-        learning_rate = real_number("learning_rate", learning_rate, positive=True)
-        if optimizer != "gd":
-            raise InputError(f"a learning rate was given to {optimizer}, which finds its own; expected gd")
-    return learning_rate, None if target_cost is None else real_number("target_cost", target_cost)
-
-
-def require_memory(architecture: Architecture, rows: int, dtype: torch.dtype, device: torch.device) -> None:
+def require_memory(
+    architecture: Architecture, rows: int, dtype: torch.dtype, device: torch.device, is_stochastic: bool
+) -> None:
     """For the solver's vectors and the targets, which is all that training holds beside X that can be large."""
-    values = _VECTORS * architecture.parameter_count + rows * architecture.sizes[-1]
+    vectors = _STOCHASTIC_VECTORS if is_stochastic else _LBFGS_VECTORS
+    values = vectors * architecture.parameter_count + rows * architecture.sizes[-1]
     free = None
     if device.type == "cuda":
         values += rows * architecture.sizes[0]  # X has yet to move there

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 # Where these are set, they hold NumPy, and so scikit-learn, to older instructions.
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -20,26 +20,19 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import checkers
+import dropin
+import epochs
 import peers
 import tables
 import torch
 from checkpoints import checkpoints
 from faults import FAULTS
+from timing import PAUSE, timed
 
 import bp_torch as bp
 from bp_torch import products
 
-T = TypeVar("T")
 SIZES = [400, 25, 10]
-PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
-
-
-def timed(work: Callable[[], T]) -> tuple[float, T]:
-    started = time.perf_counter()
-    result = work()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started, result
 
 
 def starting_weights(task: peers.Task, seed: int) -> list[torch.Tensor]:
@@ -194,7 +187,10 @@ def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: C
 
 
 def main() -> None:
-    every = (training, gradient, command, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults)
+    every = (
+        *(training, gradient, epochs.epochs, dropin.estimators, dropin.predicting, dropin.scores),
+        *(command, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
+    )
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, help="run one section")

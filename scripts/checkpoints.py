@@ -24,7 +24,7 @@ from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.run import Run
 from bp_torch.runs.saver import Saver
 from bp_torch.runs.trials import KeptTrials
-from bp_torch.solvers.solver import Solver
+from bp_torch.solvers.full_batch import FullBatch
 
 _CASES: dict[str, list[object]] = {
     "The digits, default options": [],
@@ -92,14 +92,14 @@ def _measure(*options: object) -> Measured:
         whole(partial, path)
         safe.extend([time.perf_counter()] * (path.name in (folder.CHECKPOINT, folder.TRIALS)))
 
-    def iterate(solver: Solver, whole: Callable[[Solver], bool] = Solver.iterate) -> bool:
+    def iterate(solver: FullBatch, whole: Callable[[FullBatch], Any] = FullBatch.iterate) -> Any:
         began, moved = time.perf_counter(), whole(solver)
         iterations.append(time.perf_counter() - began)
         return moved
 
     timed_parts = [(Checkpoint, "write"), (KeptTrials, "_save"), (Saver, "watch"), (Fingerprint, "of")]
     timed_parts += [(Run, "_checkpoint"), (folder.Folder, "wait"), (folder.Folder, "__init__")]
-    watched: list[Any] = [patch.object(folder, "publish", publish), patch.object(Solver, "iterate", iterate)]
+    watched: list[Any] = [patch.object(folder, "publish", publish), patch.object(FullBatch, "iterate", iterate)]
     for patched in [*(timing(*part) for part in timed_parts), *watched]:
         patched.start()
     # On the disk that runs are kept on: the system's temporary folder may be in memory.

@@ -15,7 +15,7 @@ from run_helpers import assert_same_run, files, summary
 import bp_torch as bp
 from bp_torch.runs import saver, signals
 from bp_torch.solvers import scalars
-from bp_torch.solvers.solver import Solver
+from bp_torch.solvers.full_batch import FullBatch
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 SOLVERS = [("lbfgs", None), ("cg", None), ("gd", None), ("gd", 3.0)]
@@ -86,15 +86,14 @@ def test_fit_refuses_to_go_on_as_another_run(change, cause):
 
 
 def test_an_error_in_mid_iteration_keeps_the_latest_model_and_an_earlier_checkpoint(monkeypatch):
-    def fail(self, whole=Solver.iterate):
+    def fail(self, whole=FullBatch.iterate):
         whole(self)
         if self.evaluations > 6:
             raise MemoryError
-        return True
 
     X, y = examples(40)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(Solver, "iterate", fail)
+        patch.setattr(FullBatch, "iterate", fail)
         bp.fit(twins()[0], X, y, iterations=12, log_dir="run")
     assert bp.load("run").network.cost(X, y).item() == pytest.approx(summary("run")["cost"], rel=1e-12)
     for name in ("run", "unbroken"):

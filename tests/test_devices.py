@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 import bp_torch as bp
 from bp_torch.solvers import scalars
+from bp_torch.solvers.recipe import Recipe
 from bp_torch.training import Training
 
 SOLVERS = [("lbfgs", None), ("cg", None), ("gd", None), ("gd", 30.0)]
@@ -47,7 +48,7 @@ def test_solver_steps_on_meta(optimizer, learning_rate, sizes):
     net = bp.Network(sizes, device="meta")
     X, y = examples(90, sizes[0], dtype=torch.float32, device="meta")
     with OneDevice():
-        descent = Training(net, X, y, 1.0, optimizer, 5, None, None, learning_rate).start_solver().descent
+        descent = Training(net, X, y, 1.0, Recipe(optimizer, learning_rate=learning_rate)).start_solver().descent
         trials = [descent.step() for _ in range(2)]
     assert all(tensor.is_meta for tensor in (descent.params, descent.cost, descent.gradient, *trials[-1]))
     assert descent.params.shape == (net.architecture.parameter_count,)

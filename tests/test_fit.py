@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bp_torch as bp
-from bp_torch.choices import OPTIMIZERS
+from bp_torch.choices import FULL_BATCH
 from bp_torch.objective import unroll
 
 SOURCE_ACCURACY = 0.9922
@@ -56,7 +56,7 @@ def test_lbfgs_ends_at_a_minimum_of_the_exact_cost(activation, output, kind, dev
         assert max(part.abs().max() for part in gradients(cost, judge)) < 1e-6
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 def test_ridge_regression_reaches_its_closed_form(optimizer, device):
     X, _ = examples(40, device=device)
     y = X @ X[0] + 3 + X[:, 0].sin()
@@ -67,7 +67,7 @@ def test_ridge_regression_reaches_its_closed_form(optimizer, device):
     assert_same(net.thetas()[0][0], expected, 1e-6)
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_hidden_layer_learns_xor(optimizer, seed):
     net = bp.Network([2, 6, 1], seed=seed)
@@ -79,7 +79,7 @@ def test_a_hidden_layer_learns_xor(optimizer, seed):
 @given(
     sizes=st.lists(st.sampled_from([1, 2, 5, 70]), min_size=1, max_size=3),
     pairing=st.sampled_from(PAIRINGS),
-    optimizer=st.sampled_from(OPTIMIZERS),
+    optimizer=st.sampled_from(FULL_BATCH),
     m=st.sampled_from([1, 3, 80]),
     scale=st.sampled_from([0, 1e-6, 1, 1e6]),
     lam=st.sampled_from([0, 1e-3, 1, 1e6]),
@@ -96,7 +96,7 @@ def test_the_cost_falls_at_every_iteration_on_any_problem(sizes, pairing, optimi
     assert all(theta.isfinite().all() for theta in net.thetas())
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 @pytest.mark.parametrize("iterations", [0, 1, 2])
 @pytest.mark.parametrize("m", [30, 5000])
 def test_iterations_are_counted_exactly(optimizer, iterations, m, device):
@@ -115,7 +115,7 @@ def test_a_target_stops_at_the_first_iteration_that_meets_it():
     assert bp.fit(twins()[0], *examples(30), target_cost=100).iterations == 0
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 def test_float32_with_no_progress_left_says_so(optimizer, device):
     net, _ = twins((4, 3), dtype=torch.float32, device=device)
     X, y = examples(30)
@@ -124,7 +124,7 @@ def test_float32_with_no_progress_left_says_so(optimizer, device):
     assert result.cost == pytest.approx(bp.fit(net.double(), X, y).cost, rel=1e-6)
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 @pytest.mark.filterwarnings("error")
 def test_a_zero_gradient_says_so(optimizer, device):
     net = bp.Network([2, 3, 1], epsilon=0, device=device)
@@ -154,7 +154,7 @@ def test_a_rate_that_overflows_is_backed_away_from(device):
     assert result.iterations == 3 and net.cost(X, y, kind="squared_error") < start
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", FULL_BATCH)
 @pytest.mark.parametrize("frozen", [{"layers.0.weight", "layers.0.bias"}, {"layers.1.weight"}, {"layers.0.bias"}])
 @pytest.mark.parametrize("m", [30, 5000])
 def test_frozen_parameters_are_left_alone(optimizer, frozen, m, device):

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 import bp_torch as bp
 from bp_torch import products
 from bp_torch.objective import unroll
-from bp_torch.pieces import Pieces
+from bp_torch.pieces import Pieces, join
 
 SIZES = (300, 20, 4)
 
@@ -111,7 +111,7 @@ def test_pieces_count_every_example_once(count, m):
     pieces = Pieces(X, [3, 2])
     pieces.count = count
     stack = pieces.cut(X.T)
-    assert torch.equal(pieces.join(stack), X)
+    assert torch.equal(join(stack, m), X)
     assert_same((stack * pieces.shares(0.5, like=X)).sum(-1).sum_to_size(3), 0.5 * X.sum(0))
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
 from bp_torch.errors import InputError
+from bp_torch.solvers.recipe import Recipe, counted_in
 
 if TYPE_CHECKING:
     import torch
@@ -74,6 +75,13 @@ def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
 
     names = ("separator", "decimal", "header", "encoding", "sheet", "label")
     return Request(**{name: getattr(options, name) for name in names}, precise=precise)
+
+
+def recipe_of(options: argparse.Namespace) -> Recipe:
+    counted_in(options.optimizer, None, options.epochs)
+    names = ("optimizer", "iterations", "target_cost", "until_correct", "patience", "learning_rate", "batch_size")
+    settings = {name: getattr(options, name) for name in (*names, "schedule", "shuffle", "momentum", "nesterov")}
+    return Recipe(**settings, seed=options.seed if options.optimizer in choices.STOCHASTIC else None)
 
 
 def device_of(options: argparse.Namespace) -> "torch.device":

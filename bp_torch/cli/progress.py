@@ -11,15 +11,15 @@ from bp_torch.training import Progress
 class ProgressBar:
     """Appears with the first record, so that a refused option prints nothing but its error."""
 
-    def __init__(self, title: str, iterations: int) -> None:
-        self._title, self._iterations = title, iterations
+    def __init__(self, title: str, iterations: int, unit: str) -> None:
+        self._title, self._iterations, self._unit = title, iterations, unit
         self._bar: tqdm[Any] | None = None
 
     def show(self, progress: Progress) -> None:
         if self._bar is None:
             print(self._title, file=sys.stderr)
             interval = 0.1 if sys.stderr.isatty() else 5
-            self._bar = tqdm(total=self._iterations, initial=progress.iterations, mininterval=interval)
+            self._bar = tqdm(total=self._iterations, initial=progress.iterations, mininterval=interval, unit=self._unit)
         if progress.stop_reason:
             self._bar.total = progress.iterations
         self._bar.set_postfix_str(f"cost {progress.cost:.4f}", refresh=False)

@@ -18,12 +18,17 @@ from bp_torch.runs.folder import FORMAT_VERSION, OPTIONS, DamagedError, Folder, 
 FIXED: dict[str, type] = {
     **dict.fromkeys(("hidden", "ignore", "numeric", "categorical"), list),
     **dict.fromkeys(("activation", "output", "cost", "optimizer", "dtype", "task", "init"), str),
-    **dict.fromkeys(("lam", "learning_rate", "validation"), float),
-    "seed": int,
+    **dict.fromkeys(("lam", "learning_rate", "momentum", "validation"), float),
+    **dict.fromkeys(("sample_weight", "class_weight", "schedule"), str),
+    **dict.fromkeys(("seed", "batch_size", "patience"), int),
+    **dict.fromkeys(("nesterov", "shuffle"), bool),
 }
 # These may change, if the rows that they give stay the same.
 READING: dict[str, type] = dict.fromkeys(("label", "separator", "decimal", "encoding", "sheet"), str) | {"header": int}
-FREE: dict[str, type] = dict.fromkeys(("data", "test", "device"), str) | {"iterations": int, "target_cost": float}
+FREE: dict[str, type] = {
+    **dict.fromkeys(("data", "test", "device"), str),
+    **{"iterations": int, "target_cost": float, "until_correct": bool},  # epochs are kept as iterations
+}
 _PATHS = ("data", "test", "init")
 _MARKED_BYTES = 2**20
 _MARKED_FILES = 1000
@@ -47,7 +52,8 @@ class Record:
             require_known_version(path, facts["format_version"])
             options = {}
             for name, kind in (FIXED | READING | FREE).items():
-                value = facts["options"][name]
+                # Format 3 has no entry for the options that came later.
+                value = facts["options"][name] if facts["format_version"] > 3 else facts["options"].get(name)
                 if type(value) not in (kind, type(None), *[int] * (kind is float)):
                     raise TypeError(f"{name} is {value!r}")
                 options[name] = _found(value, folder) if name in _PATHS and value else value
@@ -76,13 +82,19 @@ def flag_of(name: str) -> str:
     return "--lambda" if name == "lam" else f"--{name.replace('_', '-')}"
 
 
+def as_typed(name: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [flag_of(name if value else f"no_{name}")]
+    return [flag_of(name), ",".join(map(str, value or [0])) if isinstance(value, list) else str(value)]
+
+
 def difference(name: str, theirs: Any, ours: Any) -> str | None:
     """Of one option, for a message."""
     if theirs == ours or (name in _PATHS and theirs and ours and theirs.resolve() == ours.resolve()):
         return None
-    flag = flag_of(name)
-    shown = [",".join(map(str, value or [0])) if isinstance(value, list) else value for value in (theirs, ours)]
-    return f"{flag} {shown[0]}" + f", not {shown[1]}" * (ours is not None) if theirs is not None else f"no {flag}"
+    if theirs is None:
+        return f"no {flag_of(name)}"
+    return " ".join(as_typed(name, theirs)) + f", not {as_typed(name, ours)[-1]}" * (ours is not None)
 
 
 def _mark(data: Path | None) -> str | None:

@@ -19,8 +19,11 @@ def print_result(folder: Path, options: argparse.Namespace) -> None:
         print(_score_line(summary, name, options.data is None))
     if len(sets) == 1 and options.data is not None:
         print("No rows were held out, so that figure flatters the model")
-    print(f"{summary['iterations']} iterations, {summary['evaluations']} evaluations, {summary['seconds']:.2f} s")
-    print(f"Stopped because {StopReason(summary['stop_reason']).explanation}")
+    unit, work = ("iteration", "evaluations") if summary["epochs"] is None else ("epoch", "batches")
+    print(f"{summary['iterations']} {unit}s, {summary['evaluations']} {work}, {summary['seconds']:.2f} s")
+    print(f"Stopped because {StopReason(summary['stop_reason']).explanation.replace('iteration', unit)}")
+    if summary["best_iteration"] is not None:
+        print(f"Kept the weights of {unit} {summary['best_iteration']}, which had the lowest validation cost")
     print(f"Saved in {folder}")
     if options.data is not None:
         print(f"Use it with: bp-torch predict {shlex.quote(str(folder))} NEW_DATA")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bp_torch.cli.record import FIXED, FREE, READING, Record, difference, flag_of
+from bp_torch.cli.record import FIXED, FREE, READING, Record, as_typed, difference
 from bp_torch.errors import InputError
 from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
 
@@ -41,8 +41,8 @@ def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
     words = ["--resume", "--out", str(folder)]
     if options is not None and options.resume:
         for name in filter(options.given.__contains__, READING | FREE):
-            value = str(getattr(options, name))
-            words = [value, *words] if name == "data" else [*words, flag_of(name), value]
+            typed = as_typed(name, getattr(options, name))
+            words = [typed[-1], *words] if name == "data" else [*words, *typed]
     return f"bp-torch train {shlex.join(words)}"
 
 
@@ -76,7 +76,7 @@ def _settled(checkpoint: "Checkpoint") -> dict[str, Any]:
     settings = checkpoint.settings
     shape = {"hidden": settings["sizes"][1:-1], "activation": settings["activation"], "output": settings["output"]}
     fit = {"cost": settings["cost_function"], "lam": settings["lambda"], "dtype": settings["dtype"]}
-    fit |= {name: settings[name] for name in ("optimizer", "learning_rate")}
+    fit |= {name: settings[name] for name in settings.keys() & FIXED.keys() - {"seed"}}
     if checkpoint.fingerprint is not None:
         fit["task"] = "classification" if checkpoint.model.classes else "regression"
     return shape | fit | (checkpoint.model.split or {})
@@ -112,7 +112,7 @@ def _claim_newest(asked: Record, has_iterations: bool) -> Folder | None:
 def _differences(record: Record, asked: Record) -> list[str]:
     if record.data_mark != asked.data_mark:
         return [f"other data, {record.options['data'] or 'the digits'}"]
-    names = [*FIXED, *READING, *["target_cost"] * (asked.options["target_cost"] is None)]
+    names = [*FIXED, *READING, *(name for name in ("target_cost", "until_correct") if asked.options[name] is None)]
     return [*filter(None, (difference(name, record.options[name], asked.options[name]) for name in names))]
 
 

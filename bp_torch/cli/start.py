@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from bp_torch.architecture import Architecture
-from bp_torch.cli.options import device_of, new_network, reading_of
-from bp_torch.cli.record import difference
+from bp_torch.choices import STOCHASTIC
+from bp_torch.cli.options import device_of, new_network, reading_of, recipe_of
+from bp_torch.cli.record import difference, flag_of
 from bp_torch.data.dataset import Dataset
 from bp_torch.data.digits import digits_dataset
 from bp_torch.errors import InputError, real_number
@@ -19,7 +20,8 @@ from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.folder import Folder
 from bp_torch.runs.scores import scores
 from bp_torch.runs.trials import KeptTrials
-from bp_torch.training import require_memory
+from bp_torch.solvers.recipe import ITERATIONS
+from bp_torch.training import Training, require_memory
 
 if TYPE_CHECKING:
     from bp_torch.data.known import Known
@@ -55,20 +57,44 @@ def from_checkpoint(checkpoint: Checkpoint, options: argparse.Namespace) -> tupl
     return data.to(device_of(options)), model.network.to(device_of(options))
 
 
-def penalty(
+def training(
     options: argparse.Namespace, net: Network, data: Dataset, folder: Folder, fingerprint: Fingerprint | None
-) -> float:
+) -> Training:
+    given: dict[str, Any] = {"sample_weight": data.weights.get("train")}
+    if options.class_weight is not None:
+        from bp_torch.data import prepare, weights
+
+        given["class_weight"] = weights.of_classes(options.class_weight, prepare.encoding_of(data).label)
+    if options.patience is not None and "validation" in data.sets:
+        X, y = data.sets["validation"]
+        is_known = y >= 0 if data.classes else slice(None)  # a file's own set may have classes that training lacks
+        given["validation"] = X[is_known], y[is_known], data.weights.get("validation")
+    elif options.patience is not None:
+        _say("No rows are held out, so --patience watches the training cost; --validation holds some out.")
+    X, y = data.sets["train"]
+
+    def with_lambda(lam: float) -> Training:
+        return Training(net, X, y, lam, recipe_of(options), options.cost, **given)
+
     if options.lam is not None or fingerprint is None:
-        return real_number("--lambda", 1.0 if options.lam is None else options.lam)
+        return with_lambda(real_number("--lambda", 1.0 if options.lam is None else options.lam))
+    combined = with_lambda(0).objective.weights  # a mistake then shows before the search, and not after it
+    return with_lambda(_chosen_lambda(options, net, data, combined, KeptTrials(folder, fingerprint)))
+
+
+def _chosen_lambda(
+    options: argparse.Namespace, net: Network, data: Dataset, weights: torch.Tensor | None, trials: KeptTrials
+) -> float:
     X, y = data.sets["train"]
     if X.numel() > 10**6:  # it will take some seconds
         _say("Trying values of λ…")
     if options.init is not None:  # those weights may have learnt the rows that the trials hold back
         shape = net.architecture
         net = Network(shape.sizes, shape.activation, shape.output, seed=options.seed, dtype=X.dtype, device=X.device)
-    trials = KeptTrials(folder, fingerprint)
+    # The trials use L-BFGS, whose iterations have nothing to do with epochs.
+    iterations = ITERATIONS if options.optimizer in STOCHASTIC and options.iterations else options.iterations
     with trials.saver:
-        lam, how = choose_lambda(net, X, y, options.cost, options.iterations, trials.conduct)
+        lam, how = choose_lambda(net, X, y, weights, options.cost, iterations, trials.conduct)
     _say(f"λ = {lam:g}, {how}.")
     return lam
 
@@ -76,16 +102,19 @@ def penalty(
 def _users_data(options: argparse.Namespace, known: "Known | None") -> Dataset:
     from bp_torch.data.prepare import Choices, prepare
 
-    roles = {name: getattr(options, name) or () for name in ("ignore", "numeric", "categorical")}
+    roles: dict[str, Any] = {name: getattr(options, name) or () for name in ("ignore", "numeric", "categorical")}
     reading = reading_of(options, precise=options.dtype == "float64")
-    made = Choices(reading, **roles, task=options.task, validation=options.validation, seed=options.seed)
+    made = Choices(
+        reading, **roles, **{name: getattr(options, name) for name in ("task", "validation", "seed", "sample_weight")}
+    )
     return prepare(options.data, made, options.test, known)
 
 
 def _digits(options: argparse.Namespace, checkpoint: Checkpoint | None = None) -> Dataset:
-    for name in ("ignore", "numeric", "categorical", "task", *["label"] * (options.test is None)):
+    for name in ("ignore", "numeric", "categorical", "task", "sample_weight", *["label"] * (options.test is None)):
         if getattr(options, name):
-            raise InputError(f"--{name} is for your own data; name a file before it, as in: train my.csv --{name} …")
+            flag = flag_of(name)
+            raise InputError(f"{flag} is for your own data; name a file before it, as in: train my.csv {flag} …")
     held = checkpoint.held if checkpoint else None
     data = digits_dataset(getattr(torch, options.dtype), options.validation, options.seed, held)
     if options.test is None:
@@ -151,7 +180,7 @@ def _output(asked: str | None, for_classes: str, data: Dataset) -> str:
 
 def _require_memory(shape: Architecture, options: argparse.Namespace, data: Dataset) -> None:
     X = data.sets["train"].X
-    require_memory(shape, len(X), X.dtype, device_of(options))
+    require_memory(shape, len(X), X.dtype, device_of(options), options.optimizer in STOCHASTIC)
 
 
 def _say(*lines: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bp_torch import choices
 from bp_torch.cli.options import Command
+from bp_torch.solvers.recipe import EPOCHS, ITERATIONS
 
 
 def add_command(commands: Any) -> None:
@@ -28,6 +29,7 @@ def add_command(commands: Any) -> None:
         ("categorical", "take as categories"),
     ):
         option(f"--{name}", f"columns to {meaning}", nargs="+", action="extend", metavar="COLUMN")
+    option("--sample-weight", "a column that says how much each row counts", metavar="COLUMN")
     option("--task", "(default: regression if the label has many distinct numbers)", choices=choices.TASKS)
     default_share = "0.2 of your data, from 50 rows and up to 5000; none of the digits"
     option("--validation", f"share of the rows to hold out (default: {default_share})", type=float, metavar="FRACTION")
@@ -37,14 +39,30 @@ def add_command(commands: Any) -> None:
     command.section("the network")
     command.network_options(from_data=True)
     command.section("training")
-    option(
-        "--optimizer", "L-BFGS, conjugate gradients or gradient descent", choices=choices.OPTIMIZERS, default="lbfgs"
-    )
-    option("--iterations", "the most steps to take, counted from the run's start", type=int, default=500, metavar="N")
-    option("--target-cost", "stop as soon as the cost is this low", type=float, metavar="NUMBER")
-    option("--learning-rate", "for gd (default: a line search sets each step)", type=float, metavar="NUMBER")
+    solvers = "L-BFGS, conjugate gradients or gradient descent on all the rows; sgd or adam on a batch at a time"
+    option("--optimizer", solvers, choices=choices.FULL_BATCH + choices.STOCHASTIC, default="lbfgs")
+    rates = "(default: 0.1 for sgd, 0.001 for adam, a line search for gd)"
+    option("--learning-rate", rates, type=float, metavar="NUMBER")
+    option("--class-weight", "balanced, or pairs such as yes=3,no=1", metavar="WEIGHTS")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")
     option("--check", "check the gradients once before training, and stop unless they are right", action="store_true")
+
+    switch = argparse.BooleanOptionalAction
+    command.section("sgd and adam")
+    option("--batch-size", "rows for each step; 1 is online learning (default: 32)", type=int, metavar="N")
+    option("--momentum", "for sgd, such as 0.9 (default: 0)", type=float, metavar="NUMBER")
+    option("--nesterov", "use Nesterov's form of momentum", action=switch)
+    option("--schedule", "how the learning rate falls (default: constant)", choices=choices.SCHEDULES)
+    option("--shuffle", "take the rows in a new order in each epoch (default: yes)", action=switch)
+
+    command.section("when to stop")
+    option("--iterations", f"the most steps, from the run's start (default: {ITERATIONS})", type=int, metavar="N")
+    option("--epochs", f"for sgd and adam, the most passes over the rows (default: {EPOCHS})", type=int, metavar="N")
+    option("--target-cost", "stop as soon as the cost is this low", type=float, metavar="NUMBER")
+    early = "stop early after N iterations or epochs with no lower validation cost, and keep the best weights"
+    option("--patience", early, type=int, metavar="N")
+    classic = "(default: only for sgd with --batch-size 1 and --cost squared_error)"
+    option("--until-correct", f"stop once every training row is classified correctly {classic}", action=switch)
 
 
 def train(options: argparse.Namespace) -> int:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from bp_torch.cli import resume
 from bp_torch.cli.check import EXIT_STATUS
-from bp_torch.cli.options import device_of
+from bp_torch.cli.options import device_of, recipe_of
 from bp_torch.cli.record import Record
 from bp_torch.cli.result import print_result
 from bp_torch.errors import InputError, whole_number
 from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder, WriteError
 from bp_torch.runs.signals import HeldSignals
+from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stops import StopReason
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def train(options: argparse.Namespace) -> int:
     whole_number("--seed", options.seed, 0, 2**32 - 1)
-    whole_number("--iterations", options.iterations, 0)
+    _settle_limit(options)
     if options.init is not None:
         for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
             setattr(options, name, None)
@@ -33,6 +34,18 @@ def train(options: argparse.Namespace) -> int:
         if folder.has(OPTIONS):
             error.add_note(f"{_what_is_kept(folder, error)}. Go on with: {resume.command_for(folder.path, options)}")
         raise
+
+
+def _settle_limit(options: argparse.Namespace) -> None:
+    """From here on, epochs are iterations."""
+    if options.epochs is not None:
+        if options.iterations is not None:
+            raise InputError("both --epochs and --iterations were given; expected one of them")
+        options.iterations = whole_number("--epochs", options.epochs, 0)
+        options.given.add("iterations")
+    elif options.iterations is None:
+        options.iterations = Recipe(options.optimizer).iterations
+    whole_number("--iterations", options.iterations, 0)
 
 
 def _what_is_kept(folder: Folder, error: BaseException) -> str:
@@ -49,16 +62,16 @@ def _train(folder: Folder, options: argparse.Namespace) -> int:
         from bp_torch.cli.progress import ProgressBar
         from bp_torch.runs.fingerprint import Fingerprint
         from bp_torch.runs.run import Run
-        from bp_torch.training import Training, checked_settings
 
     checkpoint = None if record is None else _go_on_with(folder, record, options)
     # Before a large file is read for nothing.
     device = device_of(options)
-    checked_settings(options.optimizer, options.learning_rate, options.target_cost)
+    recipe_of(options)
     data, net = start.afresh(options) if checkpoint is None else start.from_checkpoint(checkpoint, options)
     X, y = data.sets["train"]
     fingerprint = None if options.data is None else Fingerprint.of(data)
-    lam = start.penalty(options, net, data, folder, fingerprint)
+    training = start.training(options, net, data, folder, fingerprint)
+    lam, recipe = training.objective.lam, training.recipe
     if options.check:
         from bp_torch.check.network import check_network
 
@@ -68,22 +81,21 @@ def _train(folder: Folder, options: argparse.Namespace) -> int:
             folder.remove(TRIALS)
             return EXIT_STATUS[report.status]
 
-    training = Training(
-        net, X, y, lam, options.optimizer, options.iterations, options.target_cost, options.cost, options.learning_rate
-    )
     run = Run(folder, training, data, fingerprint, checkpoint)
     if record is not None:
         record.updated(options).write(folder)
     if checkpoint is not None:
-        print(_where_it_stands(folder.path, checkpoint, options), file=sys.stderr)
+        print(_where_it_stands(folder.path, checkpoint, options, recipe.unit), file=sys.stderr)
     rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
-    title = f"Training {net.architecture} on {rows} with {options.optimizer}, on {device.type}"
-    with ProgressBar(title, options.iterations) as bar:
+    batches = f" in batches of {min(recipe.batch_size, len(X)):,}" if recipe.is_stochastic else ""
+    title = f"Training {net.architecture} on {rows} with {options.optimizer}{batches}, on {device.type}"
+    with ProgressBar(title, options.iterations, "epoch" if recipe.is_stochastic else "it") as bar:
         result = run.train([bar.show])
     if result.stop_reason == StopReason.DIVERGED:
+        when = f", of iteration {result.iterations}," * (not recipe.is_stochastic and options.patience is None)
         raise InputError(
             f"training stopped because {result.stop_reason.explanation}.\n"
-            f"The last good weights, of iteration {result.iterations}, are saved in {folder.path}"
+            f"The last good weights{when} are saved in {folder.path}"
         )
     print_result(folder.path, options)
     return 0
@@ -117,12 +129,14 @@ def _go_on_with(folder: Folder, record: Record, options: argparse.Namespace) -> 
     return checkpoint
 
 
-def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace) -> str:
+def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace, unit: str) -> str:
     done, reason = checkpoint.state.iterations, checkpoint.state.stop_reason
     if reason and reason.is_final:
-        return f"{folder} ended at iteration {done}, and more would change nothing."
+        return f"{folder} ended at {unit[:-1]} {done}, and more would change nothing."
     if reason == StopReason.TARGET_COST and options.target_cost and "target_cost" not in options.given:
         return f"{folder} has reached its target; to go further, give a lower --target-cost, or 0."
+    if reason == StopReason.ALL_CORRECT and options.until_correct is not False:
+        return f"{folder} classifies every training row correctly; to go further, give --no-until-correct."
     if done == options.iterations:
-        return f"{folder} has taken its {done} iterations; to go further, give more with --iterations."
-    return f"Going on with {folder} from iteration {done}."
+        return f"{folder} has taken its {done} {unit}; to go further, give more with --{unit}."
+    return f"Going on with {folder} from {unit[:-1]} {done}."

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bp_torch import memory
-from bp_torch.data import cells, features, labels, split
+from bp_torch.data import cells, features, labels, split, weights
 from bp_torch.data.dataset import Dataset, Examples
 from bp_torch.data.encoding import ABSENT, Encoding, Tally
 from bp_torch.data.known import Known
@@ -34,6 +34,7 @@ class Choices:
     task: str | None = None
     validation: float | None = None
     seed: int = 0
+    sample_weight: str | None = None
 
 
 def prepare(path: PathName, choices: Choices, test: PathName | None = None, known: Known | None = None) -> Dataset:
@@ -51,7 +52,7 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
         notes += table.notes
         label, y = known.encoding.label, known.labels_in(table, where)
 
-    train = _labelled_rows(table, y, notes)
+    labelled = train = _labelled_rows(table, y, notes)
     has_own = "validation" in table.companions and not table.companions["validation"].no_label
     has_own &= choices.validation is None
     if known is None or (is_held := known.held) is None:
@@ -68,6 +69,13 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
     sets = {"train": _only(examples, train)} | validation
     asked = {"seed": choices.seed, "validation": choices.validation}
     data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held, asked)
+    if (j := _weight_column(table, choices)) is not None:
+        if j in where[[known.encoding.label_column, *known.encoding.used]]:
+            raise InputError(f"--sample-weight is {table.title(j)}, which the model uses; expected another column")
+        each = torch.from_numpy(weights.of_rows(table, j, labelled, train))
+        data.weights.update({"validation": each[held]} if len(held) else {})
+        data.weights["train"] = _gathered(each, train)
+        notes.append(f"Rows are weighted by {table.title(j)}.")
     companions = table.companions
     del table  # its memory is free for the next
     if not has_own and "validation" in companions:
@@ -123,11 +131,17 @@ def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Datas
 def _roles(table: Table, choices: Choices) -> tuple[features.Roles, str]:
     """With the reason for the label's column."""
     ignored, numeric, categorical = _roles_asked(table, choices)
+    if (weight := _weight_column(table, choices)) is not None:
+        ignored.add(weight)
     j, why = labels.choose_column(table, choices.reading.label, ignored)
     if j in ignored or numeric & categorical:
         twice = j if j in ignored else min(numeric & categorical)
         raise InputError(f"{table.title(twice)} is given two roles; expected the label, or one option, for a column")
     return features.Roles(j, ignored, numeric, categorical), why
+
+
+def _weight_column(table: Table, choices: Choices) -> int | None:
+    return None if choices.sample_weight is None else table.find(choices.sample_weight, "--sample-weight")
 
 
 def _roles_asked(table: Table, choices: Choices) -> tuple[set[int], set[int], set[int]]:
@@ -211,9 +225,12 @@ def _encode(encoding: Encoding, table: Table, where: Values, y: Values, reading:
 
 
 def _only(examples: Examples, rows: Values) -> Examples:
+    return Examples(_gathered(examples.X, rows), _gathered(examples.y, rows))
+
+
+def _gathered(values: torch.Tensor, rows: Values) -> torch.Tensor:
     """These ascending rows, with no copy of them all: the last ones move into the gaps that the others leave."""
     is_gap, last = np.ones(len(rows), bool), np.searchsorted(rows, rows.dtype.type(len(rows)))
     is_gap[rows[:last]] = False
-    for values in examples:
-        values.numpy()[np.flatnonzero(is_gap)] = values.numpy()[rows[last:]]
-    return Examples(examples.X[: len(rows)], examples.y[: len(rows)])
+    values.numpy()[np.flatnonzero(is_gap)] = values.numpy()[rows[last:]]
+    return values[: len(rows)]

@@ -1,6 +1,7 @@
 """`checkpoint.safetensors`: a model, with all that its run needs to go on. docs/run-format.md gives the format."""
 
 import json
+import zlib
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from bp_torch.runs.dashboard import Position
 from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.folder import CHECKPOINT, MODEL, DamagedError, Folder
 from bp_torch.runs.model import Model
+from bp_torch.solvers.recipe import LIMITS
 from bp_torch.solvers.stops import StopReason
 from bp_torch.training import State, Training
 
@@ -68,7 +70,10 @@ class Checkpoint:
 
     def require_same_settings(self, training: Training) -> None:
         for name, ours in settings_of(training).items():
-            if ours != (theirs := self.settings[name]):
+            # Format 3 has no entry for what its solvers did not take.
+            if ours != (theirs := self.settings.get(name)):
+                if name == "weights":
+                    raise InputError("the run had other weights for its rows or classes; it goes on only as it began")
                 raise InputError(f"the run has {name} {theirs}, not {ours}; a run goes on only as it began")
 
 
@@ -83,9 +88,15 @@ def settings_of(training: Training) -> dict[str, Any]:
         "frozen": [name for name, parameter in net.named_parameters() if not parameter.requires_grad],
         "cost_function": training.objective.kind,
         "lambda": training.objective.lam,
-        "optimizer": training.optimizer,
-        "learning_rate": training.learning_rate,
+        "weights": _checksum_of_weights(training),
+        **{name: value for name, value in vars(training.recipe).items() if name not in LIMITS},
     }
+
+
+def _checksum_of_weights(training: Training) -> list[int] | None:
+    objectives = filter(None, (training.objective, training.validation))
+    weights = [each.weights.contiguous().cpu().numpy() for each in objectives if each.weights is not None]
+    return [zlib.crc32(each.data) for each in weights] or None
 
 
 def packed(state: State) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -23,21 +23,24 @@ class Position(NamedTuple):
 class Dashboard:
     """Writes one event for each step, at once. `SummaryWriter` takes longer to queue them than this to write.
 
-    It begins at `step`, and drops what earlier files hold from `position` on.
+    It begins at `step`, and drops what earlier files hold from `position` on. With no position it adds to the last.
     """
 
-    def __init__(self, folder: Path, step: int, position: Position) -> None:
+    def __init__(self, folder: Path, step: int, position: Position | None) -> None:
         earlier = {int(found[1]): path for path in folder.iterdir() if (found := EVENTS.fullmatch(path.name))}
-        self._number = max(earlier, default=-1) + 1
+        is_adding = position is None and bool(earlier)
+        self._number = max(earlier, default=-1) + (not is_adding)
         self._path = folder / f"events.out.tfevents.{self._number:06}.bp_torch"
         # Cut and not deleted: a running server would wait for ever on a file that has gone.
         for number, path in earlier.items():
-            if number >= position.file:
+            if position is not None and number >= position.file:
                 with writing(path):
                     os.truncate(path, min(path.stat().st_size, position.offset * (number == position.file)))
         with writing(self._path):
-            self._file = self._path.open("xb")
+            self._file = self._path.open("ab" if is_adding else "xb")
         self._records = RecordWriter(self._file)
+        if is_adding:
+            return
         self._write(file_version="brain.Event:2")
         # A server that has read later steps forgets them at this event, but only if it is not the first of its kind.
         self._write(step=step, session_log=SessionLog(status=SessionLog.START))

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from bp_torch.errors import InputError
 
-FORMAT_VERSION = 3  # of everything in the folder
+FORMAT_VERSION = 4  # of everything in the folder
 
 OPTIONS = "run.json"
 TRIALS = "trials.safetensors"

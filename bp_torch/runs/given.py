@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import torch
 from torch import Tensor
 
 from bp_torch.data.dataset import Dataset, Examples
@@ -12,20 +11,17 @@ from bp_torch.training import Training
 
 
 def dataset_of(training: Training, image_shape: tuple[int, int] | None) -> Dataset:
-    objective, (features, *_, outputs) = training.objective, training.net.architecture.sizes
-    is_regression = training.net.architecture.output == "linear" and outputs == 1
-    labels = None if is_regression else _labels(objective.targets)
-    examples = Examples(objective.inputs.T, objective.targets.T if labels is None else labels)
+    features, *_, outputs = training.net.architecture.sizes
+    given = {"train": training.objective, "validation": training.validation}
+    objectives = {name: each for name, each in given.items() if each is not None}
+    has_classes = all(each.labels is not None for each in objectives.values())
+    sets = {
+        name: Examples(each.X, each.labels if has_classes and each.labels is not None else each.targets.T)
+        for name, each in objectives.items()
+        if isinstance(each.X, Tensor)  # scoring sparse rows would write them out
+    }
     image = None if image_shape is None else _image_format(image_shape, features)
-    return Dataset({"train": examples}, [] if labels is None else list(range(max(2, outputs))), objective.m, image)
-
-
-def _labels(targets: Tensor) -> Tensor | None:
-    """Each example's class, if the targets give it exactly one."""
-    if len(targets) == 1:
-        targets = torch.cat([1 - targets, targets])
-    is_one_hot = ((targets == 0) | (targets == 1)).all() and (targets.sum(0) == 1).all()
-    return targets.argmax(0) if is_one_hot else None
+    return Dataset(sets, list(range(max(2, outputs) * has_classes)), training.objective.m, image)
 
 
 def _image_format(shape: tuple[int, int], features: int) -> ImageFormat:

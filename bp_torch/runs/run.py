@@ -71,13 +71,15 @@ class Run:
                 self._write_checkpoint(State())
                 self._folder.remove(TRIALS)
             self._dashboard = Dashboard(self._folder.path, step, self._position)
-        # A search that finds no step ends the run with the last iteration's number again.
+        # The last record may have the last iteration's number again.
         is_new = self._last is None or self._last.iterations != step
         self._last = progress
         scalars, pictures = {}, {}
         if is_new:
             self._position = self._dashboard.position
             scalars["cost/train"] = progress.cost
+            if progress.validation_cost is not None:
+                scalars["cost/validation"] = progress.validation_cost
             for l, gradient in enumerate(split_layers(progress.gradient, self._net.architecture), 1):
                 scalars[f"gradient_norm/layer_{l}"] = gradient.norm().item()
         # These two cost about as much as an iteration, so they thin out.

@@ -8,6 +8,11 @@ from bp_torch.runs.checkpoint import settings_of
 from bp_torch.runs.scores import baseline_scores, scores
 from bp_torch.training import Progress, Training
 
+_SETTINGS = (
+    *("dtype", "cost_function", "lambda", "optimizer", "learning_rate"),
+    *("batch_size", "momentum", "nesterov", "schedule", "patience"),
+)
+
 
 def summary_of(training: Training, data: Dataset, result: Progress, seed: int | None) -> dict[str, Any]:
     net, settings = training.net, settings_of(training)
@@ -15,6 +20,8 @@ def summary_of(training: Training, data: Dataset, result: Progress, seed: int | 
         "cost": result.cost,
         **_scores(training, data),
         "iterations": result.iterations,
+        "epochs": result.iterations if training.recipe.is_stochastic else None,
+        "best_iteration": result.best_iteration,
         "evaluations": result.evaluations,
         "seconds": result.seconds,
         "stop_reason": result.stop_reason,
@@ -24,7 +31,7 @@ def summary_of(training: Training, data: Dataset, result: Progress, seed: int | 
         "classes": data.classes,
         "architecture": asdict(net.architecture),
         "seed": seed,
-        **{name: settings[name] for name in ("dtype", "cost_function", "lambda", "optimizer", "learning_rate")},
+        **{name: settings[name] for name in _SETTINGS},
         "data": data.notes,
     }
 

@@ -1,1 +1,1 @@
-"""Full-batch solvers. Each is a direction and a line search; none prints or touches a file."""
+"""Solvers. A full-batch one is a direction and a line search. None prints or touches a file."""

@@ -40,9 +40,9 @@ class Preconditioner:
     def __init__(self, objective: Objective, sample: Objective, trainable: Tensor) -> None:
         self._objective, self._trainable = objective, trainable
         # Wide layers are measured on fewer rows, so that memory follows the data and not the units.
-        values = max(_LEAST_VALUES, objective.inputs.numel() // 8)
+        values = max(_LEAST_VALUES, objective.m * objective.architecture.sizes[0] // 8)
         rows = max(32, values // sum(objective.architecture.sizes[1:]))
-        self._inputs, self._targets = sample.inputs[:, :rows], sample.targets[:, :rows]
+        self._inputs, self._targets = sample.X[:rows].T, sample.targets[:, :rows]
         generator = torch.Generator().manual_seed(0)
         signs = 2 * torch.randint(2, self._targets.shape, generator=generator, device="cpu") - 1
         self._signs = signs.to(self._targets)
@@ -86,7 +86,7 @@ class Preconditioner:
         for part, layer in zip(weights_and_biases(self._shrink, objective.architecture)[0], inputs, strict=True):
             part.mul_(layer.shrink.T)
         damping = _GRADIENT_DAMPING * (gradient * self._shrink).norm()
-        damping += _PENALTY_DAMPING * objective.lam / objective.m + _LEAST_DAMPING
+        damping += _PENALTY_DAMPING * objective.lam / objective.total + _LEAST_DAMPING
         self._layers = [
             KroneckerInverse(layer.mean, layer.covariance, spectrum(deltas, self._rank(len(deltas) // 2)), damping)
             for layer, deltas in zip(inputs, delta, strict=True)

@@ -8,13 +8,21 @@ class StopReason(StrEnum):
     ITERATIONS = "iterations"
     ZERO_GRADIENT = "zero_gradient"
     NO_PROGRESS = "no_progress"
+    ALL_CORRECT = "all_correct"
+    EARLY_STOPPING = "early_stopping"
+    PLATEAU = "plateau"
     DIVERGED = "diverged"
     INTERRUPTED = "interrupted"
 
     @property
     def is_final(self) -> bool:
         """Whether more iterations would change nothing."""
-        return self in (StopReason.ZERO_GRADIENT, StopReason.NO_PROGRESS, StopReason.DIVERGED)
+        return self not in (
+            StopReason.TARGET_COST,
+            StopReason.ITERATIONS,
+            StopReason.ALL_CORRECT,
+            StopReason.INTERRUPTED,
+        )
 
     @property
     def explanation(self) -> str:
@@ -26,6 +34,9 @@ _EXPLANATIONS = {
     StopReason.ITERATIONS: "the iterations ran out; allow more to go further",
     StopReason.ZERO_GRADIENT: "the gradient is zero; if the cost is still high, start from other weights",
     StopReason.NO_PROGRESS: "no step lowers the cost any further at this precision",
-    StopReason.DIVERGED: "it diverged: even the shortest step overflowed; use a lower learning rate or smaller inputs",
+    StopReason.DIVERGED: "it diverged: its steps made the cost blow up; use a lower learning rate or smaller inputs",
+    StopReason.ALL_CORRECT: "every example is classified correctly",
+    StopReason.EARLY_STOPPING: "it had ceased to improve on the validation rows",
+    StopReason.PLATEAU: "the cost had ceased to fall",
     StopReason.INTERRUPTED: "it was interrupted",
 }

@@ -1,9 +1,10 @@
-"""Putting a solver together, and taking it from one accepted step to the next."""
+"""Putting a full-batch solver together, and taking it from one accepted step to the next."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from bp_torch.objective import Objective, weights_and_biases
@@ -11,34 +12,52 @@ from bp_torch.solvers.descent import Descent, Direction
 from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
 from bp_torch.solvers.lbfgs import LBFGS
 from bp_torch.solvers.preconditioner import Preconditioner
+from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.scalars import packed, read, unpacked
+from bp_torch.solvers.stops import StopReason
+from bp_torch.tensors import is_concrete
 
 _SAMPLE_ROWS = 1024  # or a sixteenth of the rows, if that is more
+_MOST_WRITTEN_OUT = 2**22  # values, in a sample of sparse rows
 _REHEARSAL_STEPS = 20
 _REHEARSAL_LEAST_LAM = 1.0  # with less, its steps go into fitting the sample's noise
 
 
-class Solver:
+class FullBatch:
     """`descent` holds the weights, the cost and the gradient. `trainable` is 1 where a parameter may move, else 0."""
 
-    def __init__(
-        self, objective: Objective, params: Tensor, trainable: Tensor, optimizer: str, learning_rate: float | None
-    ) -> None:
-        self._objective, self._trainable = objective, trainable
+    def __init__(self, objective: Objective, params: Tensor, trainable: Tensor | None, recipe: Recipe) -> None:
+        self._objective, self._trainable = objective, torch.ones_like(params) if trainable is None else trainable
         self._tally = Counter[str]()
         self._rehearsal_is_due = False
-        self.has_overflowed = False  # whether the last search ended on a trial that was not finite
+        self._has_overflowed = False  # whether the last search ended on a trial that was not finite
         direction: Direction
-        if optimizer == "lbfgs":
+        if recipe.optimizer == "lbfgs":
+            is_dense = isinstance(objective.X, Tensor)
             rows = max(_SAMPLE_ROWS, objective.m // 16)
+            rows = rows if is_dense else min(rows, max(32, _MOST_WRITTEN_OUT // objective.X.shape[1]))
             self._sample = objective.sample(rows, max(objective.lam, _REHEARSAL_LEAST_LAM))
-            self._rehearsal_is_due = objective.m >= 4 * rows
+            self._rehearsal_is_due = is_dense and objective.m >= 4 * rows
             direction = self._lbfgs()
-        elif optimizer == "cg":
+        elif recipe.optimizer == "cg":
             direction = ConjugateGradients(like=params)
         else:
-            direction = SteepestDescent() if learning_rate is None else FixedRate(learning_rate)
+            direction = SteepestDescent() if recipe.learning_rate is None else FixedRate(recipe.learning_rate)
         self.descent = self._descend(objective, params, direction)
+        if is_concrete(params):
+            objective.require_no_overflow(self.cost, self.gradient)
+
+    @property
+    def params(self) -> Tensor:
+        return self.descent.params
+
+    @property
+    def cost(self) -> float:
+        return float(self.descent.cost)
+
+    @property
+    def gradient(self) -> Tensor:
+        return self.descent.gradient
 
     @property
     def evaluations(self) -> int:
@@ -53,8 +72,25 @@ class Solver:
         self.descent.recall({name: unpacked(value, like=self._trainable) for name, value in memory.items()})
         self._tally["evaluations"], self._rehearsal_is_due = evaluations, False
 
-    def iterate(self) -> bool:
-        """Take one accepted step, and say whether there was one to take."""
+    def exact_cost(self) -> float:
+        return self.cost
+
+    def ending(self, reason: StopReason) -> tuple[Tensor, float, StopReason]:
+        """The last weights, which are also the lowest."""
+        return self.params, self.cost, reason
+
+    def slow_down(self) -> bool:
+        return False
+
+    def iterate(self) -> StopReason | None:
+        """Take one accepted step, or say why there was none to take."""
+        if self._step():
+            return None
+        if not self.gradient.any():
+            return StopReason.ZERO_GRADIENT
+        return StopReason.DIVERGED if self._has_overflowed else StopReason.NO_PROGRESS
+
+    def _step(self) -> bool:
         if self._rehearsal_is_due:
             self._rehearsal_is_due = False
             if self._rehearse():
@@ -70,7 +106,7 @@ class Solver:
             trial = descent.step()
             accepted, ended = read(trial.accepted, trial.ended)
             if ended:
-                self.has_overflowed = not accepted and not math.isfinite(trial.slope_after)
+                self._has_overflowed = not accepted and not math.isfinite(trial.slope_after)
                 return bool(accepted)
 
     def _try_straight_downhill(self) -> bool:

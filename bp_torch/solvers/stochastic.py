@@ -1,0 +1,166 @@
+"""Mini-batch and online training, an epoch at a time."""
+
+import math
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bp_torch.objective import Objective
+from bp_torch.solvers.batches import Batches
+from bp_torch.solvers.recipe import Recipe
+from bp_torch.solvers.scalars import packed
+from bp_torch.solvers.stops import StopReason
+from bp_torch.solvers.updates import Adam, Momentum, Update
+from bp_torch.threads import one_thread
+
+Adapt = Callable[[Update, Objective], Update]
+
+# Times the cost at the start, or that of outputs whose z is 0 if that is more.
+_TOO_HIGH_TO_END = 10
+_TOO_HIGH_TO_GO_ON = 1e6
+_FEW_EPOCHS = 5  # a shorter fit may be one of many, and end in a passing swing
+
+_WORTH_THREADS = 1_000_000  # batch size × parameters; below it, passing data between cores costs more than it saves
+_SLOWDOWN = 5  # of the adaptive schedule
+_LEAST_RATE = 1e-6
+
+
+class Stochastic:
+    """`params` are the weights after the last epoch, `cost` its mean, and `gradient` that of its last batch."""
+
+    def __init__(
+        self, objective: Objective, params: Tensor, trainable: Tensor | None, recipe: Recipe, adapt: Adapt | None
+    ) -> None:
+        self._objective, self._trainable, self._recipe = objective, trainable, recipe
+        self.params = self._start = self._last_good = params
+        self._moving = params.clone()
+        self._batches = Batches(objective, self._moving, recipe.batch_size)
+        update: Update = (
+            Adam(recipe.betas, recipe.epsilon, like=params)
+            if recipe.optimizer == "adam"
+            else Momentum(recipe.momentum, bool(recipe.nesterov), like=params)
+        )
+        self._update = update if adapt is None else adapt(update, objective)
+        self._counts = {"epochs": 0, "examples": 0, "steps": 0}
+        self._slowdowns = 0
+        self._latest: tuple[float, Tensor] | None = None
+        self.evaluations = 0
+
+    @property
+    def cost(self) -> float:
+        return (self._latest or self._at_start)[0]
+
+    @property
+    def gradient(self) -> Tensor:
+        return (self._latest or self._at_start)[1]
+
+    def exact_cost(self) -> float:
+        return self._objective.value(self.params)
+
+    def iterate(self) -> StopReason | None:
+        """One epoch. If it diverges, `params` stay as they were."""
+        penalty = self._objective.penalty(self._moving)
+        with one_thread() if self._batches.size * len(self.params) < _WORTH_THREADS else nullcontext():
+            gradient = self.epoch()
+        cost = float(self._batches.mean_cost + penalty)
+        if self._exceeds(cost, _TOO_HIGH_TO_GO_ON) or not math.isfinite(self._moving.sum()):
+            return StopReason.DIVERGED
+        if not self._exceeds(cost, _TOO_HIGH_TO_END):
+            self._last_good = self.params
+        self.params, self._latest = self._moving.clone(), (cost, gradient.clone())
+        return None
+
+    def epoch(self) -> Tensor:
+        """The steps alone, which read nothing back from an accelerator. It gives the last gradient."""
+        counts, moving, update, trainable = self._counts, self._moving, self._update, self._trainable
+        for step, (gradient, rate) in enumerate(
+            zip(self._batches.gradients(self._order()), self._rates(), strict=True), counts["steps"] + 1
+        ):
+            update(moving, gradient if trainable is None else gradient.mul_(trainable), rate, step)
+        self.evaluations += self._batches.count
+        counts["steps"] += self._batches.count
+        counts["examples"] += self._objective.m
+        counts["epochs"] += 1
+        return gradient
+
+    def ending(self, reason: StopReason) -> tuple[Tensor, float, StopReason]:
+        """The weights to end with, their exact cost, and the reason. No epoch has yet tried the very last step."""
+        limit = _TOO_HIGH_TO_GO_ON if self._recipe.iterations < _FEW_EPOCHS else _TOO_HIGH_TO_END
+        if reason != StopReason.DIVERGED and not self._exceeds(cost := self.exact_cost(), limit):
+            return self.params, cost, reason
+        return self._last_good, self._objective.value(self._last_good), StopReason.DIVERGED
+
+    def slow_down(self) -> bool:
+        """Say whether the schedule had a lower rate to try."""
+        if self._recipe.schedule != "adaptive" or self._base_rate <= _LEAST_RATE:
+            return False
+        self._slowdowns += 1
+        return True
+
+    def memory(self) -> dict[str, Tensor]:
+        """What is named `update` still holds on other rows, and from other weights."""
+        kept = {f"update.{name}": value for name, value in {**self._counts, **self._update.averages}.items()}
+        own = {"seed": self._seed, "slowdowns": self._slowdowns, "last_good": self._last_good}
+        own |= {"cost": self.cost, "gradient": self.gradient}
+        if "_at_start" in vars(self):  # it always is in a run that is saved
+            own["start_cost"] = self._at_start[0]
+        kept |= {f"stochastic.{name}": value for name, value in own.items()}
+        return {name: packed(value) for name, value in kept.items()}
+
+    def recall(self, memory: Mapping[str, Tensor], evaluations: int) -> None:
+        """Given all of `memory` or its `update` part, and a new solver that was made with the weights to go on from."""
+        self._counts = {name: int(memory[f"update.{name}"]) for name in self._counts}
+        for name, average in self._update.averages.items():
+            average.copy_(memory[f"update.{name}"])
+        own = {name.removeprefix("stochastic."): value for name, value in memory.items()}
+        self._slowdowns, self.evaluations = int(own.get("slowdowns", 0)), evaluations
+        if "cost" in own:
+            self._seed, self._last_good = int(own["seed"]), own["last_good"].to(self.params, copy=True)
+            self._latest = float(own["cost"]), own["gradient"].to(self.params, copy=True)
+            self._at_start = float(own["start_cost"]), self._latest[1]
+
+    def _order(self) -> Tensor:
+        m, device = self._objective.m, self.params.device
+        if not self._recipe.shuffle or self._batches.count == 1:
+            return torch.arange(m, device=device)
+        return torch.from_numpy(np.random.default_rng([self._seed, self._counts["epochs"]]).permutation(m)).to(device)
+
+    def _rates(self) -> list[float]:
+        """For each step of the next epoch."""
+        recipe, count, rate = self._recipe, self._batches.count, self._base_rate
+        if recipe.schedule == "cosine":
+            done = (self._counts["epochs"] + np.arange(count) / count) / recipe.iterations
+            return (rate * (1 + np.cos(np.pi * done)) / 2).tolist()
+        if recipe.schedule in ("inverse", "invscaling"):
+            rate /= (self._counts["epochs" if recipe.schedule == "inverse" else "examples"] + 1) ** recipe.power
+        return [rate] * count
+
+    @property
+    def _base_rate(self) -> float:
+        return self._recipe.learning_rate / _SLOWDOWN**self._slowdowns
+
+    def _exceeds(self, cost: float, factor: float) -> bool:
+        """The cost at the start takes a pass over the data, and is seldom needed."""
+        return not (cost <= factor * self._cost_of_silence or cost <= factor * self._at_start[0])
+
+    @cached_property
+    def _seed(self) -> int:
+        """With none given, a second fit of one network still has an order of its own."""
+        if self._recipe.seed is not None:
+            return self._recipe.seed
+        return zlib.crc32(self._start.float().cpu().numpy().data)
+
+    @cached_property
+    def _at_start(self) -> tuple[float, Tensor]:
+        cost, gradient = self._objective(self._start)
+        self._objective.require_no_overflow(float(cost), gradient)
+        return float(cost), gradient if self._trainable is None else gradient.mul_(self._trainable)
+
+    @cached_property
+    def _cost_of_silence(self) -> float:
+        return self._objective.value_of_constant(self.params.new_zeros(len(self._objective.targets), 1))

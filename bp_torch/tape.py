@@ -1,0 +1,110 @@
+"""Running the equations once, and then repeating the tensor operations that they made.
+
+On a small batch, most of a step goes on Python, on views and on allocating results. A replay has none of those, and
+takes half the time or less. It does on the CPU what a CUDA graph does on a GPU, under the same rule: the work reads
+fixed tensors, which the caller refills, and must not branch on their values.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+T = TypeVar("T")
+
+_ARITHMETIC: dict[str, Any] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
+_TAKING_OUT: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, name) for name in ("addmm", "matmul", "sigmoid", "tanh", "exp", "neg", "sign", "xlogy")},
+    **{"softmax": torch.softmax, "log_softmax": torch.log_softmax, "softplus": torch.nn.functional.softplus},
+    "relu": partial(torch.clamp_min, min=0),
+}
+_READING_VALUES = {"item", "tolist", "__bool__", "__int__", "__float__"}
+
+
+class Tape(Generic[T]):
+    """The first call does `work`. Each later one gives the same tensors, with new values in them."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._operations: list[Callable[[], object]] = []
+
+    def __call__(self) -> T:
+        if self._operations:
+            for operation in self._operations:
+                operation()
+        else:
+            with _Recorder() as recorder:
+                self._result = self._work()
+            self._operations = [call.replay() for call in _with_products_merged(recorder.calls)]
+        return self._result
+
+
+class _Call(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    result: Tensor
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.name.endswith("_") and not self.name.endswith("__")
+
+    def reads(self, tensor: Tensor) -> bool:
+        return any(
+            isinstance(each, Tensor) and each.untyped_storage() is tensor.untyped_storage() for each in self.args
+        )
+
+    def replay(self) -> Callable[[], object]:
+        """The same operation, with `result` as its destination."""
+        (function, args, kwargs, result), name = self, self.name
+        if self.is_in_place:
+            return partial(function, *args, **kwargs)
+        if name == "__rsub__":
+            name, args = "sub", args[::-1]
+        if name in _ARITHMETIC:  # a Python number would be made into a tensor each time
+            operands = [each if isinstance(each, Tensor) else result.new_full((), each) for each in args]
+            return partial(_ARITHMETIC[name], *operands, **kwargs, out=result)
+        if name == "sum":
+            return partial(torch.sum, args[0], *args[1:] or [None], **kwargs, out=result)
+        if name in _TAKING_OUT:
+            return partial(_TAKING_OUT[name], *args, **kwargs, out=result)
+        return lambda: result.copy_(function(*args, **kwargs))
+
+
+class _Recorder(TorchFunctionMode):
+    """Lists the calls that compute something. A view needs no replay."""
+
+    def __init__(self) -> None:
+        self.calls: list[_Call] = []
+
+    def __torch_function__(
+        self, function: Any, types: object, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        assert function.__name__ not in _READING_VALUES, "a replay would not see the value change"
+        result = function(*args, **kwargs or {})
+        if isinstance(result, Tensor):
+            call = _Call(function, args, kwargs or {}, result)
+            if call.is_in_place or not call.reads(result):
+                self.calls.append(call)
+        return result
+
+
+def _with_products_merged(calls: list[_Call]) -> list[_Call]:
+    """Where A B is made only to be added to a total, BLAS adds it as it goes, in the total's own layout."""
+    for i, product in reversed(list(enumerate(calls))):
+        if product.name == "matmul":
+            later = calls[i + 1 :]
+            readers = [call for call in later if call.reads(product.result)]
+            add = next((call for call in later if call.is_in_place), None)
+            is_sole_use = len(readers) == 1 and readers[0] is add and add.name == "add_" and not add.kwargs
+            if add and is_sole_use and add.args[1] is product.result and add.result.shape == product.result.shape:
+                merged = _Call(Tensor.addmm_, (add.result, *product.args), {}, add.result)
+                calls = [*calls[:i], *(merged if call is add else call for call in later)]
+    return calls

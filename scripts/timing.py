@@ -1,0 +1,39 @@
+"""Timing contestants in turn."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from statistics import mean, median
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
+
+Entry = Callable[[int], Callable[[], float]]
+"""From a seed, it does the work to be timed, and gives what will score the result."""
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started, result
+
+
+def contest(
+    entries: Mapping[tuple[str, str], Entry], repeats: int, warm_up: bool = True
+) -> dict[str, tuple[float, float]]:
+    """Entries are by contestant and setting. For each contestant, the median time and mean score of its quickest."""
+    times, scores = defaultdict(list), defaultdict(list)
+    for seed in range(-warm_up, repeats):
+        for key, entry in entries.items():
+            time.sleep(PAUSE)
+            seconds, score = timed(partial(entry, abs(seed)))
+            if seed >= 0:
+                times[key].append(seconds)
+                scores[key].append(score())
+    return {name: min((median(times[k]), mean(scores[k])) for k in entries if k[0] == name) for name, _ in entries}
