@@ -72,7 +72,8 @@ class Network(nn.Module):
         for units, columns in self.architecture.theta_shapes:
             limit = math.sqrt(6 / (units + columns - 1)) if epsilon is None else real_number("epsilon", epsilon)
             theta = torch.empty(units, columns, dtype=torch.float64, device="meta" if device.type == "meta" else "cpu")
-            theta.uniform_(-limit, limit, generator=generator)
+            if not theta.is_meta:
+                theta.uniform_(-limit, limit, generator=generator)
             self.layers.append(Layer(theta.to(device, dtype)))
 
     @classmethod

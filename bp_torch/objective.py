@@ -1,7 +1,7 @@
 """J and its gradient as functions of one vector: what the solvers and the course's interface see."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,12 +22,20 @@ _BLOCK_VALUES_ELSEWHERE = 2**27
 _LEAST_MEAN = 1e-6  # under a logarithm
 
 
+Tally = Callable[[Tensor, Tensor], object]
+"""Takes a block's shares, and the cost of each output of each of its examples."""
+
+
 class Block(NamedTuple):
     """Examples in columns, and what each counts for in the cost."""
 
     inputs: Tensor
     targets: Tensor
     shares: Tensor
+
+
+def summing_into(total: Tensor) -> Tally:
+    return lambda shares, values: total.add_((shares * values).sum())
 
 
 def unroll(thetas: Iterable[Tensor]) -> Tensor:
@@ -40,12 +48,14 @@ def split_layers(params: Tensor, architecture: Architecture) -> Sequence[Tensor]
     return params.split_with_sizes([units * columns for units, columns in architecture.theta_shapes])
 
 
-def weights_and_biases(params: Tensor, architecture: Architecture) -> tuple[list[Tensor], list[Tensor]]:
-    """Each layer's W and b, as views of a contiguous unrolled vector."""
+def weights_and_biases(
+    params: Tensor, architecture: Architecture, by_rows: bool = False
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Each layer's W and b, as views of a contiguous unrolled vector; or of one that has each W row by row."""
     W, b, start = [], [], params.storage_offset()
     for units, columns in architecture.theta_shapes:
         b.append(params.as_strided((units,), (1,), start))
-        W.append(params.as_strided((units, columns - 1), (1, units), start + units))
+        W.append(params.as_strided((units, columns - 1), (columns - 1, 1) if by_rows else (1, units), start + units))
         start += units * columns
     return W, b
 
@@ -99,25 +109,26 @@ class Objective:
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
-        return self.sweep(params, self._blocks, self.penalty(params))
+        cost = self.penalty(params)
+        return cost, self.sweep(params, self._blocks, summing_into(cost))
 
-    def sweep(self, params: Tensor, blocks: Iterable[Block], cost: Tensor) -> tuple[Tensor, Tensor]:
-        """`cost` plus that of the blocks, and their gradient plus the penalty's."""
-        W, b = weights_and_biases(params, self.architecture)
+    def sweep(self, params: Tensor, blocks: Iterable[Block], tally: Tally, by_rows: bool = False) -> Tensor:
+        """The gradient of these blocks' cost and of the penalty."""
+        W, b = weights_and_biases(params, self.architecture, by_rows)
         # Start from the penalty, which leaves the biases out, and add each block of rows to it.
         gradient = equations.penalty_gradient(params, self.lam, self.total)
-        grad_W, grad_b = weights_and_biases(gradient, self.architecture)
+        grad_W, grad_b = weights_and_biases(gradient, self.architecture, by_rows)
         for biases in grad_b:
             biases.zero_()
         for inputs, y, shares in blocks:
             z, a = equations.forward(W, b, self.g, inputs)
-            cost = cost + (shares * self.cost.value(z[-1], a[-1], y)).sum()
+            tally(shares, self.cost.value(z[-1], a[-1], y))
             delta = equations.deltas(W, self.g, z, a, shares * self.cost.delta(z[-1], a[-1], y))
             for l in range(len(W)):
                 block_W, block_b = equations.gradients(delta[l], a[l])
                 grad_W[l].add_(block_W.sum_to_size(W[l].shape))
                 grad_b[l].add_(block_b.sum_to_size(b[l].shape))
-        return cost, gradient
+        return gradient
 
     def penalty(self, params: Tensor) -> Tensor:
         return equations.penalty(weights_and_biases(params, self.architecture)[0], self.lam, self.total)

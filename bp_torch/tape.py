@@ -7,7 +7,7 @@ fixed tensors, which the caller refills, and must not branch on their values.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,22 +24,18 @@ _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
 _READING_VALUES = {"item", "tolist", "__bool__", "__int__", "__float__"}
 
 
-class Tape(Generic[T]):
-    """The first call does `work`. Each later one gives the same tensors, with new values in them."""
+def recorded(work: Callable[[], T]) -> Callable[[], T]:
+    """Does `work` once. What it returns does that again, and gives the same tensors with new values in them."""
+    with _Recorder() as recorder:
+        result = work()
+    operations = [call.replay() for call in _with_products_merged(recorder.calls)]
 
-    def __init__(self, work: Callable[[], T]) -> None:
-        self._work = work
-        self._operations: list[Callable[[], object]] = []
+    def replay() -> T:
+        for operation in operations:
+            operation()
+        return result
 
-    def __call__(self) -> T:
-        if self._operations:
-            for operation in self._operations:
-                operation()
-        else:
-            with _Recorder() as recorder:
-                self._result = self._work()
-            self._operations = [call.replay() for call in _with_products_merged(recorder.calls)]
-        return self._result
+    return replay
 
 
 class _Call(NamedTuple):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,11 +21,14 @@ from bp_torch.solvers.stopping import Score, Solver, Stopping
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sparse import SparseRows
 from bp_torch.tensors import Array, require_finite
+from bp_torch.threads import one_thread
 from bp_torch.weighting import ClassWeight
 
 # Of the parameters' size, at the peak.
 _LBFGS_VECTORS = 38
 _STOCHASTIC_VECTORS = 16
+# The batch size times the bytes of the weights. Below it, passing data between cores costs more than it saves.
+_WORTH_THREADS = 10**7
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,12 @@ class Training:
         self.net, self.recipe = net, recipe
         self._parameters = _checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
-        self.objective = Objective(net.architecture, X, y, lam, kind, net.weights[0], sample_weight, class_weight)
-        self.validation = None if validation is None else self._validation_objective(validation)
+        shape, like = net.architecture, net.weights[0]
+        is_small = recipe.is_stochastic and recipe.batch_size * shape.parameter_count * like.itemsize < _WORTH_THREADS
+        self._threads = one_thread if is_small and like.is_cpu else nullcontext
+        with self._threads():
+            self.objective = Objective(shape, X, y, lam, kind, like, sample_weight, class_weight)
+            self.validation = None if validation is None else self._validation_objective(validation)
         self._stopping = Stopping(self.objective, recipe, self.validation, score)
         self.adapt: Adapt | None = None  # it may wrap a stochastic solver's update
         self._start = State()
@@ -126,7 +134,10 @@ class Training:
         progress = None
         with torch.inference_mode(), torch.autocast(self.objective.targets.device.type, enabled=False):
             try:
-                for progress in self._records(self.start_solver(), with_start and bool(watchers)):
+                records = self._records(with_start and bool(watchers))
+                while progress is None or progress.stop_reason is None:
+                    with self._threads():
+                        progress = next(records)
                     if watchers:
                         self._store(progress.params)
                         with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
@@ -139,8 +150,8 @@ class Training:
         # Tensors made in inference mode cannot be changed or differentiated outside it.
         return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
 
-    def _records(self, solver: Solver, with_start: bool) -> Iterator[Progress]:
-        start, stopping = self._start, self._stopping
+    def _records(self, with_start: bool) -> Iterator[Progress]:
+        solver, start, stopping = self.start_solver(), self._start, self._stopping
         iterations, stuck = start.iterations, None
         if start.memory:
             solver.recall(start.memory, start.evaluations)

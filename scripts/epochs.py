@@ -14,7 +14,7 @@ from torch import nn
 
 import bp_torch as bp
 
-RATES = {1: 0.05, 32: 1.0, 200: 2.0}  # by batch size
+RATES = {1: 0.05, 32: 0.5, 200: 2.0}  # by batch size
 Entries = Iterator[tuple[tuple[str, str], Entry]]
 
 

@@ -7,6 +7,7 @@ docs/benchmarks.md says what the constants were chosen on, and what they were ch
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -100,18 +101,19 @@ class Units:
 class InUnits:
     """Adam's steps for standardised data, turned into steps for the data as it is."""
 
-    def __init__(self, units: Units, decays: bool, update: Update, objective: Objective) -> None:
+    def __init__(self, units: Units, decays: bool, update: Update, objective: Objective, by_rows: bool) -> None:
         self._update, self.averages = update, update.averages
         shape, like = objective.architecture, objective.targets
+        views = partial(weights_and_biases, architecture=shape, by_rows=by_rows)
         self._centres, spreads, of_targets = units.as_tensors(like)
         self._step, self._gradient, scale, rates, self._decay = (
             like.new_zeros(shape.parameter_count) for _ in range(5)
         )
         self._first_step, self._first_gradient = (
-            (W[0], b[0]) for W, b in (weights_and_biases(each, shape) for each in (self._step, self._gradient))
+            (W[0], b[0]) for W, b in (views(each) for each in (self._step, self._gradient))
         )
 
-        W, b = weights_and_biases(scale.fill_(1), shape)
+        W, b = views(scale.fill_(1))
         W[0].div_(spreads)
         W[-1].mul_(of_targets[:, None])
         b[-1].mul_(of_targets)
@@ -119,7 +121,7 @@ class InUnits:
         decay = decays * min(1, _ROWS_FOR_EACH_INPUT * shape.sizes[0] / objective.m)
         decay *= _SIGMOID_DECAY if shape.activation == "sigmoid" else 1
         hidden_layers = max(1, len(shape.sizes) - 2)
-        layers = zip(shape.sizes, split_layers(rates, shape), weights_and_biases(self._decay, shape)[0], strict=False)
+        layers = zip(shape.sizes, split_layers(rates, shape), views(self._decay)[0], strict=False)
         for inputs, its_rates, its_decay in layers:
             rate = math.sqrt(_USUAL_INPUTS / inputs / hidden_layers)
             its_rates.fill_(rate)

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import type_of_target, unique_labels
+from sklearn.utils.multiclass import is_multilabel, unique_labels
 from torch import Tensor
 
 from bp_torch.errors import InputError
@@ -33,18 +32,18 @@ class BackpropClassifier(ClassifierMixin, Backprop):
         """One epoch over these rows. The first call needs `classes`: every class that any call will bring."""
         self._validate_params()
         if not self.__sklearn_is_fitted__() and classes is not None:
-            self._learn_classes(y if type_of_target(y).startswith("multilabel") else classes)
+            self._learn_classes(y if is_multilabel(y) else classes)
         elif not hasattr(self, "classes_"):
             raise InputError("classes must be passed on the first call to partial_fit; expected every class to come")
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes is {classes!r}, not the same as in the first call; expected {self.classes_!r}")
         return self._fit(X, y, sample_weight, is_partial=True)
 
     def predict(self, X: Any) -> Any:
         """The class of each row or, for multi-label targets, a 0 or 1 for each label."""
         h = self._outputs(X)
-        if self._label_binarizer.y_type_.startswith("multilabel"):
-            return self._label_binarizer.inverse_transform(h)
+        if self._is_multilabel:
+            return (sparse.csr_matrix if self._is_sparse else np.asarray)(h > 0.5, dtype=int)
         return self.classes_.take(h.argmax(1) if h.shape[1] > 1 else (h[:, 0] > 0.5).astype(np.intp), mode="clip")
 
     def predict_proba(self, X: Any) -> Values:
@@ -61,21 +60,31 @@ class BackpropClassifier(ClassifierMixin, Backprop):
         return tags
 
     def _learn_classes(self, y: Any) -> None:
-        self._label_binarizer = LabelBinarizer().fit(y)
-        self.classes_ = self._label_binarizer.classes_
+        self.classes_ = unique_labels(y)
+        self._is_multilabel, self._is_sparse = is_multilabel(y), sparse.issparse(y)
 
     def _targets(self, y: Any, is_partial: bool) -> tuple[Values, str]:
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
         if not hasattr(self, "classes_"):
             self._learn_classes(y)
-        elif not (given := set(unique_labels(y).tolist())) <= set(self.classes_.tolist()):
-            raise InputError(f"y has classes that are not in classes_: it has {sorted(given)}, not {self.classes_}")
-        elif not is_partial and len(given) < len(self.classes_):
-            raise InputError(f"warm_start needs the same classes as before: y has {sorted(given)}, not {self.classes_}")
-        Y = self._label_binarizer.transform(y)
-        head = "softmax" if self._label_binarizer.y_type_ == "multiclass" else "logistic"
-        return (Y.toarray() if sparse.issparse(Y) else Y).astype(bool), head
+        if y.shape[1:] != (len(self.classes_),) * self._is_multilabel:
+            wanted = f"a column for each of {len(self.classes_)} labels" if self._is_multilabel else "one label a row"
+            raise InputError(f"y has shape {y.shape}; expected {wanted}, as before")
+        if self._is_multilabel:
+            Y = y.toarray() if sparse.issparse(y) else y
+            if not np.isin(Y, (-1, 0, 1)).all():
+                raise InputError("y has several columns, with values other than 0 and 1; expected indicators of labels")
+            return Y > 0, "logistic"
+
+        given, inverse = np.unique(y, return_inverse=True)
+        index = {label: k for k, label in enumerate(self.classes_.tolist())}
+        if not index.keys() >= set(given.tolist()):
+            raise InputError(f"y has classes not in classes_: it has {given}, and classes_ has {self.classes_}")
+        if not is_partial and len(given) < len(index):
+            raise InputError(f"warm_start needs the same classes as before: y has {given}, not {self.classes_}")
+        labels = np.array([index[label] for label in given.tolist()])[inverse, None]
+        return (labels == np.arange(len(index)), "softmax") if len(index) > 2 else (labels == 1, "logistic")
 
     def _validation_score(self, validation: Objective, params: Tensor) -> float:
         return 1 - validation.error_rate(params)

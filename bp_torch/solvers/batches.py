@@ -3,65 +3,96 @@
 A batch's cost is the mean over its rows, and its penalty is the whole set's, so λ means the same at any size.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from bp_torch.objective import Block, Objective
-from bp_torch.tape import Tape
+from bp_torch.objective import Block, Objective, summing_into, weights_and_biases
+from bp_torch.tape import recorded
 
+Evaluator = tuple[Callable[[Tensor], Tensor], Tensor]
+"""From a batch's row numbers to its gradient; and where that adds up the batches' costs."""
+
+_WORTH_RECORDING = 5  # batches
 _LISTED = 1024  # batches at a time; a view of each row's number would outweigh a narrow table
 
 
 class Batches:
-    """Each gradient is at `params` as they then are: the caller changes them in place."""
+    """Each gradient is at `weights` as they then are: the caller changes them in place.
+
+    For dense inputs both have each W row by row, with which the products are up to 15% quicker.
+    """
 
     def __init__(self, objective: Objective, params: Tensor, size: int) -> None:
-        self._objective, self._params, self.size = objective, params, min(size, objective.m)
+        self._objective, self.size = objective, min(size, objective.m)
+        self.by_rows = isinstance(objective.X, Tensor)
+        self.weights = self.laid_out(params)
         self.count = -(-objective.m // self.size)
-        self._evaluators: dict[int, Callable[[Tensor], Tensor]] = {}
-        self._sum = params.new_zeros((), dtype=torch.float64)  # of the costs of batches of one size
+        self._replays: dict[int, Evaluator] = {}
         self.mean_cost = params.new_zeros(())
         """Over the last epoch's examples, each as its batch found it, without the penalty."""
 
-    def gradients(self, order: Tensor) -> Iterator[Tensor]:
+    def gradients(self, order: Tensor, is_first: bool) -> Iterator[Tensor]:
         """One epoch, with the rows in this order. Each gradient may be overwritten by the next."""
         whole = len(order) - len(order) % self.size
-        self.mean_cost = torch.zeros_like(self._sum)
+        self.mean_cost.zero_()
         for batches in (*order[:whole].view(-1, self.size).split(_LISTED), order[None, whole:]):
             if size := batches.shape[1]:
-                if size not in self._evaluators:
-                    self._evaluators[size] = self._evaluator(size)
-                self._sum.zero_()
-                yield from map(self._evaluators[size], batches.unbind())
-                self.mean_cost.add_(self._sum, alpha=size / len(order))
+                # A first epoch may be the only one. A replay rounds otherwise, so this must not change on resuming.
+                is_one_off = is_first and len(batches) < _WORTH_RECORDING
+                if is_one_off or not self.by_rows or size > self._objective.block_rows:
+                    evaluate, costs = self._in_blocks(size)
+                else:
+                    evaluate, costs = self._replays[size] = self._replays.get(size) or self._replay(size)
+                costs.zero_()
+                yield from map(evaluate, batches.unbind())
+                self.mean_cost.add_(costs.sum(), alpha=size / len(order))
 
-    def _evaluator(self, size: int) -> Callable[[Tensor], Tensor]:
-        objective, X = self._objective, self._objective.X
-        share = objective.m / objective.total / size
-        sweep = partial(_sweep, objective, self._params, self._sum)
-        if not isinstance(X, Tensor) or size > objective.block_rows:
-            return lambda rows: sweep(objective.block(part, share) for part in rows.split(objective.block_rows))
+    def laid_out(self, unrolled: Tensor) -> Tensor:
+        """A copy, in the layout of `weights`."""
+        return self._copy(unrolled, False, self.by_rows)
 
-        # The rows are copied to the same place each time, so that the work on them can be replayed.
-        inputs, targets = X.new_empty(size, X.shape[1]), X.new_empty(len(objective.targets), size)
-        shares = X.new_full((size,), share)
-        copies = [(X, 0, inputs), (objective.targets, 1, targets)]
+    def unrolled(self, laid_out: Tensor) -> Tensor:
+        return self._copy(laid_out, self.by_rows, False)
+
+    def _copy(self, vector: Tensor, from_rows: bool, to_rows: bool) -> Tensor:
+        copy, shape = vector.clone(), self._objective.architecture
+        if from_rows != to_rows:
+            sources = weights_and_biases(vector, shape, from_rows)[0]
+            for source, place in zip(sources, weights_and_biases(copy, shape, to_rows)[0], strict=True):
+                place.copy_(source)
+        return copy
+
+    def _share(self, size: int) -> float:
+        return self._objective.m / self._objective.total / size
+
+    def _in_blocks(self, size: int) -> Evaluator:
+        objective, total = self._objective, self.weights.new_zeros(())
+
+        def evaluate(rows: Tensor) -> Tensor:
+            blocks = (objective.block(part, self._share(size)) for part in rows.split(objective.block_rows))
+            return objective.sweep(self.weights, blocks, summing_into(total), self.by_rows)
+
+        return evaluate, total
+
+    def _replay(self, size: int) -> Evaluator:
+        """The rows are copied to the same place each time."""
+        objective, like = self._objective, self.weights
+        features, *_, outputs = objective.architecture.sizes
+        inputs, shares = like.new_zeros(size, features), like.new_full((size,), self._share(size))
+        targets, costs = like.new_zeros(outputs, size), like.new_zeros(outputs, size)
+        copies: list[tuple[Any, int, Tensor]] = [(objective.X, 0, inputs), (objective.targets, 1, targets)]
         if objective.weights is not None:
-            copies.append((objective.weights * share, 0, shares))
-        tape = Tape(partial(sweep, [Block(inputs.T, targets, shares[None])]))
+            copies.append((objective.weights * self._share(size), 0, shares))
+        block = Block(inputs.T, targets, shares[None])
+        sweep = recorded(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows))
 
         def evaluate(rows: Tensor) -> Tensor:
             for source, axis, place in copies:
                 torch.index_select(source, axis, rows, out=place)
-            return tape()
+            return sweep()
 
-        return evaluate
-
-
-def _sweep(objective: Objective, params: Tensor, total: Tensor, blocks: Iterable[Block]) -> Tensor:
-    cost, gradient = objective.sweep(params, blocks, total)
-    total.copy_(cost)
-    return gradient
+        return evaluate, costs

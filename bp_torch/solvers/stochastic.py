@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -16,16 +15,15 @@ from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.scalars import packed
 from bp_torch.solvers.stops import StopReason
 from bp_torch.solvers.updates import Adam, Momentum, Update
-from bp_torch.threads import one_thread
 
-Adapt = Callable[[Update, Objective], Update]
+Adapt = Callable[[Update, Objective, bool], Update]
+"""Wraps an update, given the objective and whether its vectors have each W row by row."""
 
 # Times the cost at the start, or that of outputs whose z is 0 if that is more.
 _TOO_HIGH_TO_END = 10
 _TOO_HIGH_TO_GO_ON = 1e6
 _FEW_EPOCHS = 5  # a shorter fit may be one of many, and end in a passing swing
 
-_WORTH_THREADS = 1_000_000  # batch size × parameters; below it, passing data between cores costs more than it saves
 _SLOWDOWN = 5  # of the adaptive schedule
 _LEAST_RATE = 1e-6
 
@@ -38,14 +36,14 @@ class Stochastic:
     ) -> None:
         self._objective, self._trainable, self._recipe = objective, trainable, recipe
         self.params = self._start = self._last_good = params
-        self._moving = params.clone()
-        self._batches = Batches(objective, self._moving, recipe.batch_size)
+        self._batches = Batches(objective, params, recipe.batch_size)
+        self._mask = None if trainable is None else self._batches.laid_out(trainable)
         update: Update = (
             Adam(recipe.betas, recipe.epsilon, like=params)
             if recipe.optimizer == "adam"
             else Momentum(recipe.momentum, bool(recipe.nesterov), like=params)
         )
-        self._update = update if adapt is None else adapt(update, objective)
+        self._update = update if adapt is None else adapt(update, objective, self._batches.by_rows)
         self._counts = {"epochs": 0, "examples": 0, "steps": 0}
         self._slowdowns = 0
         self._latest: tuple[float, Tensor] | None = None
@@ -64,24 +62,21 @@ class Stochastic:
 
     def iterate(self) -> StopReason | None:
         """One epoch. If it diverges, `params` stay as they were."""
-        penalty = self._objective.penalty(self._moving)
-        with one_thread() if self._batches.size * len(self.params) < _WORTH_THREADS else nullcontext():
-            gradient = self.epoch()
-        cost = float(self._batches.mean_cost + penalty)
-        if self._exceeds(cost, _TOO_HIGH_TO_GO_ON) or not math.isfinite(self._moving.sum()):
+        batches, gradient = self._batches, self.epoch()
+        cost = float(batches.mean_cost + self._objective.penalty(self.params))
+        if self._exceeds(cost, _TOO_HIGH_TO_GO_ON) or not math.isfinite(batches.weights.sum()):
             return StopReason.DIVERGED
         if not self._exceeds(cost, _TOO_HIGH_TO_END):
             self._last_good = self.params
-        self.params, self._latest = self._moving.clone(), (cost, gradient.clone())
+        self.params, self._latest = batches.unrolled(batches.weights), (cost, batches.unrolled(gradient))
         return None
 
     def epoch(self) -> Tensor:
         """The steps alone, which read nothing back from an accelerator. It gives the last gradient."""
-        counts, moving, update, trainable = self._counts, self._moving, self._update, self._trainable
-        for step, (gradient, rate) in enumerate(
-            zip(self._batches.gradients(self._order()), self._rates(), strict=True), counts["steps"] + 1
-        ):
-            update(moving, gradient if trainable is None else gradient.mul_(trainable), rate, step)
+        counts, weights, update, mask = self._counts, self._batches.weights, self._update, self._mask
+        gradients = self._batches.gradients(self._order(), is_first=self.evaluations == 0)
+        for step, (gradient, rate) in enumerate(zip(gradients, self._rates(), strict=True), counts["steps"] + 1):
+            update(weights, gradient if mask is None else gradient.mul_(mask), rate, step)
         self.evaluations += self._batches.count
         counts["steps"] += self._batches.count
         counts["examples"] += self._objective.m
@@ -104,7 +99,8 @@ class Stochastic:
 
     def memory(self) -> dict[str, Tensor]:
         """What is named `update` still holds on other rows, and from other weights."""
-        kept = {f"update.{name}": value for name, value in {**self._counts, **self._update.averages}.items()}
+        averages = {name: self._batches.unrolled(each) for name, each in self._update.averages.items()}
+        kept = {f"update.{name}": value for name, value in {**self._counts, **averages}.items()}
         own = {"seed": self._seed, "slowdowns": self._slowdowns, "last_good": self._last_good}
         own |= {"cost": self.cost, "gradient": self.gradient}
         if "_at_start" in vars(self):  # it always is in a run that is saved
@@ -116,7 +112,7 @@ class Stochastic:
         """Given all of `memory` or its `update` part, and a new solver that was made with the weights to go on from."""
         self._counts = {name: int(memory[f"update.{name}"]) for name in self._counts}
         for name, average in self._update.averages.items():
-            average.copy_(memory[f"update.{name}"])
+            average.copy_(self._batches.laid_out(memory[f"update.{name}"]))
         own = {name.removeprefix("stochastic."): value for name, value in memory.items()}
         self._slowdowns, self.evaluations = int(own.get("slowdowns", 0)), evaluations
         if "cost" in own:

@@ -91,12 +91,14 @@ class Stopping:
         return bool(((targets == 0) | (targets == 1)).all())
 
     def _gives_one_class(self, params: Tensor) -> bool:
+        """Or all but: the other classes are given a tenth as often as they occur."""
         objective = self._objective
-        if objective.labels is None or objective.labels.min() == objective.labels.max():
+        if objective.labels is None:
             return False
         z = objective.logits(params if self.best is None else self.best)
         given = class_indices(z, objective.architecture.output)
-        return bool(given.min() == given.max())
+        others, truly = (len(each) - int(each.bincount().max()) for each in (given, objective.labels))
+        return 10 * others < truly
 
     def _is_on_plateau(self, cost: float) -> bool:
         return abs(cost - self._cost_of_guessing) < _PLATEAU * self._cost_of_guessing
