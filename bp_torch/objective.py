@@ -197,7 +197,7 @@ class Objective:
         return None if is_regression or self.kind == "poisson" else labels_of(self.targets)
 
     def _mean(self, values: Tensor) -> Tensor:
-        return values.mean(-1) if self.weights is None else values @ self.weights.to(values.dtype) / self.total
+        return values.mean(-1) if self.weights is None else (values * self.weights).sum(-1) / self.total
 
     def _forward(self, params: Tensor) -> Iterator[tuple[Tensor, Tensor, Block]]:
         """The last z and h(x) of each block."""

@@ -17,7 +17,7 @@ from bp_torch.objective import Objective, unroll, weights_and_biases
 from bp_torch.solvers.full_batch import FullBatch
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stochastic import Adapt, Stochastic
-from bp_torch.solvers.stopping import Score, Solver, Stopping
+from bp_torch.solvers.stopping import Solver, Stopping
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sparse import SparseRows
 from bp_torch.tensors import Array, require_finite
@@ -79,7 +79,6 @@ class Training:
         sample_weight: Array | None = None,
         class_weight: ClassWeight | None = None,
         validation: Sequence[Any] | None = None,
-        score: Score | None = None,
     ) -> None:
         self._started = time.perf_counter()
         self.net, self.recipe = net, recipe
@@ -91,7 +90,7 @@ class Training:
         with self._threads():
             self.objective = Objective(shape, X, y, lam, kind, like, sample_weight, class_weight)
             self.validation = None if validation is None else self._validation_objective(validation)
-        self._stopping = Stopping(self.objective, recipe, self.validation, score)
+        self.stopping = Stopping(self.objective, recipe, self.validation)
         self.adapt: Adapt | None = None  # it may wrap a stochastic solver's update
         self._start = State()
         self._at_rest: tuple[Progress, Solver] | None = None
@@ -110,7 +109,7 @@ class Training:
         if self._at_rest is None:
             return None
         at, solver = self._at_rest
-        kept = solver.memory() | self._stopping.memory() if at.iterations else {}
+        kept = solver.memory() | self.stopping.memory() if at.iterations else {}
         if at.params is not solver.params:  # the network ended with earlier weights
             kept["params"] = solver.params
         return State(at.iterations, at.evaluations, at.seconds, at.stop_reason, kept)
@@ -151,7 +150,7 @@ class Training:
         return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
 
     def _records(self, with_start: bool) -> Iterator[Progress]:
-        solver, start, stopping = self.start_solver(), self._start, self._stopping
+        solver, start, stopping = self.start_solver(), self._start, self.stopping
         iterations, stuck = start.iterations, None
         if start.memory:
             solver.recall(start.memory, start.evaluations)

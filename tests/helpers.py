@@ -4,6 +4,7 @@ import bp_torch as bp
 from bp_torch.choices import ACTIVATIONS, COSTS, OUTPUTS
 
 HEADS = [(output, kind) for output in OUTPUTS for kind in COSTS if (output, kind) != ("linear", "cross_entropy")]
+HEADS.append(("linear", "poisson"))
 PAIRINGS = [(activation, *head) for activation in ACTIVATIONS for head in HEADS]
 
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from bp_torch.cli import main
 from bp_torch.objective import Objective
 from bp_torch.runs import folder, saver
+from bp_torch.solvers.updates import Adam
 
 MOMENTS = ("evaluation", "inside a checkpoint", "rename", "file")
 _PRELOADED = ("cli.progress", "cli.start", "cli.train_steps", "data.prepare", "runs.run")
@@ -46,9 +47,12 @@ def _train(arguments, moment, count, number):
         if is_file and str(details[0]).removeprefix(f"{here}/").startswith("run"):
             reach("rename" if event == "os.rename" else "file")
 
-    def evaluate(self, params, whole=Objective.__call__):
-        reach("evaluation")
-        return whole(self, params)
+    def counted(whole):
+        def evaluate(*arguments):
+            reach("evaluation")
+            return whole(*arguments)
+
+        return evaluate
 
     def write(partial, path, chunks, whole=folder.write_partial):
         def interrupted():
@@ -60,5 +64,6 @@ def _train(arguments, moment, count, number):
         whole(partial, path, interrupted())
 
     sys.addaudithook(audit)
-    Objective.__call__, folder.write_partial, saver.time = evaluate, write, ticking_clock()
+    Objective.__call__, Adam.__call__ = counted(Objective.__call__), counted(Adam.__call__)
+    folder.write_partial, saver.time = write, ticking_clock()
     sys.exit(main(["train", *arguments]))

@@ -54,6 +54,14 @@ def test_solver_steps_on_meta(optimizer, learning_rate, sizes):
     assert descent.params.shape == (net.architecture.parameter_count,)
 
 
+@pytest.mark.parametrize("settings", [{"optimizer": "adam"}, {"optimizer": "sgd", "momentum": 0.9, "nesterov": True}])
+def test_epochs_on_meta(settings):
+    X, y = examples(90, dtype=torch.float32, device="meta")
+    solver = Training(bp.Network([4, 5, 3], device="meta"), X, y, 1.0, Recipe(**settings, seed=0)).start_solver()
+    with torch.inference_mode(), OneDevice():
+        assert all(solver.epoch().is_meta for _ in range(2))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(("optimizer", "learning_rate"), SOLVERS)
 def test_scalars_kept_as_tensors_take_the_same_path(optimizer, learning_rate, dtype, monkeypatch):

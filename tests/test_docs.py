@@ -20,4 +20,4 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
     names = {}
     for block in EXAMPLES[page]:
         exec(block, names)
-    assert "bp" in names
+    assert names.keys() & {"bp", "BackpropClassifier"}

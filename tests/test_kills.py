@@ -26,6 +26,7 @@ LATEST = {"evaluation": 25, "inside a checkpoint": 3, "rename": 4, "file": 14}
         "--optimizer cg --dtype float64 --hidden 12",
         "--optimizer gd --hidden 8,8",
         "--optimizer gd --learning-rate 3",
+        "data.csv --optimizer adam --schedule cosine --batch-size 16 --patience 150 --sample-weight price --lambda 1",
         "data.csv --hidden 4",  # these fall in the search for λ
     ],
 )

@@ -92,7 +92,7 @@ class Units:
         b[0].mul_(_FIRST_START)
         W[-1].mul_(_LAST_START * of_targets[:, None])
         b[-1].copy_(objective.best_constant()[:, 0])
-        b[0].sub_(W[0] @ centres)
+        b[0].sub_((W[0] * centres).sum(1))
 
     def as_tensors(self, like: Tensor) -> list[Tensor]:
         return [torch.tensor(each, device="cpu").to(like) for each in (self.centres, self.spreads, self.of_targets)]

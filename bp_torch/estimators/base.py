@@ -22,7 +22,7 @@ from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError
 from bp_torch.estimators import auto, coefs, logs
 from bp_torch.estimators.arguments import Arguments
-from bp_torch.estimators.history import History, loss_of, outputs_averaged
+from bp_torch.estimators.history import History, outputs_averaged
 from bp_torch.estimators.outputs import outputs
 from bp_torch.network import Network
 from bp_torch.objective import Objective
@@ -116,11 +116,8 @@ class Backprop(Arguments):
         if recipe.tolerance:
             recipe.tolerance *= outputs_averaged(kind, Y.shape[1])
 
-        history = History(self._validation_score, bool(self.verbose))
         validation = held and (_rows(held[0], like), *held[1:])
-        training = Training(
-            net, _rows(X, like), Y, lam, recipe, kind, sample_weight=weights, validation=validation, score=history.score
-        )
+        training = Training(net, _rows(X, like), Y, lam, recipe, kind, sample_weight=weights, validation=validation)
         units = None if is_new or self.solver != "auto" else vars(self).get("_units")
         if is_planned:
             units = auto.Units.of(X, Y if kind == "squared_error" else None, weights)
@@ -130,11 +127,11 @@ class Backprop(Arguments):
         if not is_new:
             self._carry_into(training, _FOR_A_PARTIAL_FIT if is_partial else _FOR_A_WARM_START)
 
+        history = History(training, self._validation_score, bool(self.verbose))
+        training.stopping.score = history.score
         result = self._train(training, history, is_partial)
         self._units = units
         self._keep(training, history, head, carries=not is_planned)
-        if result and self.solver == "lbfgs":
-            self.loss_ = loss_of(training.objective, result)
         if result and result.stop_reason == StopReason.ITERATIONS and may_run_out:
             message = f"Maximum iterations ({self.n_iter_}) reached before training converged; raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -174,7 +171,7 @@ class Backprop(Arguments):
             is_going_on = is_partial and vars(self).get("_partial_log") == (self.log_dir, vars(self).get("log_dir_"))
             folder = self.log_dir_ = self.log_dir_ if is_going_on else logs.new_folder(self.log_dir)
             self._partial_log = (self.log_dir, folder) if is_partial else None
-        watchers = [partial(history.watch, training.objective)]
+        watchers = [history.watch]
         try:
             if folder is None or is_partial:
                 result = training.run(watchers, with_start=False)
@@ -199,7 +196,7 @@ class Backprop(Arguments):
         self.coefs_, self.intercepts_ = coefs.coefs_of(training.net)
         self.n_layers_, self.n_outputs_ = len(self.coefs_) + 1, len(self.intercepts_[-1])
         self.out_activation_ = head
-        history.add_to(self, training.objective)
+        history.add_to(self)
         memory = state.memory if carries and (state := training.state()) else {}
         kept = {name: each for name, each in memory.items() if name.startswith(_FOR_A_PARTIAL_FIT)}
         kept.pop("patience.best", None)

@@ -1,43 +1,48 @@
 """The fitted attributes that tell how training went."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from bp_torch.objective import Objective
-from bp_torch.training import Progress
+from bp_torch.objective import Objective, unroll
+from bp_torch.solvers.stopping import Score
+from bp_torch.training import Progress, Training
 
 
 class History:
     """Of one call. The estimator gets it only if that call succeeds."""
 
-    def __init__(self, score: Callable[[Objective, Tensor], float], verbose: bool) -> None:
-        self._score, self._verbose = score, verbose
+    def __init__(self, training: Training, score: Score, verbose: bool) -> None:
+        self._objective, self._score, self._verbose = training.objective, score, verbose
+        self._is_stochastic = training.recipe.is_stochastic
+        self._outputs = outputs_averaged(self._objective.kind, len(self._objective.targets))
+        self._previous = unroll(training.net.thetas()) if self._outputs > 1 else None
         self.losses: list[float] = []
         self._scores: list[float] = []
+        self._loss = math.nan
 
     def score(self, validation: Objective, params: Tensor) -> float:
         self._scores.append(self._score(validation, params))
         return self._scores[-1]
 
-    def watch(self, objective: Objective, progress: Progress) -> None:
-        if progress.iterations > len(self.losses):
-            self.losses.append(loss_of(objective, progress))
+    def watch(self, progress: Progress) -> None:
+        is_new = progress.iterations > len(self.losses)
+        if is_new or not self._is_stochastic:
+            self._loss = self._as_reported(progress)
+        if is_new:
+            self.losses.append(self._loss)
             if self._verbose:
-                print(f"Iteration {progress.iterations}, loss = {self.losses[-1]:.8f}")
+                print(f"Iteration {progress.iterations}, loss = {self._loss:.8f}")
                 if self._scores:
                     print(f"Validation score: {self._scores[-1]:f}")
 
-    def add_to(self, estimator: Any, objective: Objective) -> None:
+    def add_to(self, estimator: Any) -> None:
         """The curves go on from those of earlier calls, and `n_iter_` does not, as in scikit-learn."""
         known = vars(estimator)
-        estimator.n_iter_ = len(self.losses)
-        estimator.t_ = known.get("t_", 0) + len(self.losses) * objective.m
+        estimator.n_iter_, estimator.loss_ = len(self.losses), self._loss
+        estimator.t_ = known.get("t_", 0) + len(self.losses) * self._objective.m
         known.setdefault("loss_curve_", []).extend(self.losses)
-        if self.losses:
-            estimator.loss_ = self.losses[-1]
         if self._scores:
             estimator.validation_scores_ = (known.get("validation_scores_") or []) + self._scores
             estimator.best_validation_score_, estimator.best_loss_ = max(self._scores), None
@@ -45,13 +50,13 @@ class History:
             estimator.validation_scores_ = estimator.best_validation_score_ = None
             estimator.best_loss_ = min([known.get("best_loss_") or math.inf, *self.losses])
 
-
-def loss_of(objective: Objective, progress: Progress) -> float:
-    outputs = outputs_averaged(objective.kind, len(objective.targets))
-    if outputs == 1:
-        return progress.cost
-    penalty = float(objective.penalty(progress.params))
-    return max(0, progress.cost - penalty) / outputs + penalty
+    def _as_reported(self, progress: Progress) -> float:
+        if self._previous is None:
+            return progress.cost
+        # An epoch's cost has the penalty of the weights that it began with.
+        penalty = float(self._objective.penalty(self._previous if self._is_stochastic else progress.params))
+        self._previous = progress.params
+        return (progress.cost - penalty) / self._outputs + penalty
 
 
 def outputs_averaged(kind: str, outputs: int) -> int:

@@ -100,8 +100,8 @@ class Stochastic:
     def memory(self) -> dict[str, Tensor]:
         """What is named `update` still holds on other rows, and from other weights."""
         averages = {name: self._batches.unrolled(each) for name, each in self._update.averages.items()}
-        kept = {f"update.{name}": value for name, value in {**self._counts, **averages}.items()}
-        own = {"seed": self._seed, "slowdowns": self._slowdowns, "last_good": self._last_good}
+        kept = {f"update.{name}": value for name, value in {**self._counts, "seed": self._seed, **averages}.items()}
+        own = {"slowdowns": self._slowdowns, "last_good": self._last_good}
         own |= {"cost": self.cost, "gradient": self.gradient}
         if "_at_start" in vars(self):  # it always is in a run that is saved
             own["start_cost"] = self._at_start[0]
@@ -111,12 +111,13 @@ class Stochastic:
     def recall(self, memory: Mapping[str, Tensor], evaluations: int) -> None:
         """Given all of `memory` or its `update` part, and a new solver that was made with the weights to go on from."""
         self._counts = {name: int(memory[f"update.{name}"]) for name in self._counts}
+        self._seed = int(memory["update.seed"])
         for name, average in self._update.averages.items():
             average.copy_(self._batches.laid_out(memory[f"update.{name}"]))
         own = {name.removeprefix("stochastic."): value for name, value in memory.items()}
         self._slowdowns, self.evaluations = int(own.get("slowdowns", 0)), evaluations
         if "cost" in own:
-            self._seed, self._last_good = int(own["seed"]), own["last_good"].to(self.params, copy=True)
+            self._last_good = own["last_good"].to(self.params, copy=True)
             self._latest = float(own["cost"]), own["gradient"].to(self.params, copy=True)
             self._at_start = float(own["start_cost"]), self._latest[1]
 

@@ -26,8 +26,9 @@ _TIE_BREAK = 1e-9
 class Stopping:
     """Patience watches `score` on the validation rows if there is one, else their cost, else the training cost."""
 
-    def __init__(self, objective: Objective, recipe: Recipe, validation: Objective | None, score: Score | None) -> None:
-        self._objective, self._recipe, self._validation, self._score = objective, recipe, validation, score
+    def __init__(self, objective: Objective, recipe: Recipe, validation: Objective | None) -> None:
+        self._objective, self._recipe, self._validation = objective, recipe, validation
+        self.score: Score | None = None
         self.best: Tensor | None = None  # kept only where patience watches validation rows
         self._least_error, self.best_iteration, self._waited = math.inf, 0, 0
         self._until_correct = recipe.until_correct
@@ -43,12 +44,12 @@ class Stopping:
 
     def see(self, solver: Solver, iterations: int, validation_cost: float | None) -> None:
         """Call once for the start, and once for each iteration."""
-        if self._recipe.patience is None or (iterations == 0 and (validation_cost is None or self._score)):
+        if self._recipe.patience is None or (iterations == 0 and (validation_cost is None or self.score)):
             return
         error = solver.cost if validation_cost is None else validation_cost
-        if self._score is not None and self._validation is not None:
+        if self.score is not None and self._validation is not None:
             # Accuracy can stand still for many epochs while the weights improve.
-            error = _TIE_BREAK * math.atan(error) - self._score(self._validation, solver.params)
+            error = _TIE_BREAK * math.atan(error) - self.score(self._validation, solver.params)
         self._waited = 0 if error < self._least_error - (self._recipe.tolerance or 0) else self._waited + 1
         if error < self._least_error:
             self._least_error, self.best_iteration = error, iterations
