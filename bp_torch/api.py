@@ -65,7 +65,7 @@ def fit(
             sgd on one example at a time with squared error, given no `target_cost` or `patience`.
         epochs: Passes over the rows, for sgd and adam; 100 by default.
         batch_size: 32 by default.
-        learning_rate: By default 0.1 for sgd, 0.001 for adam, and a line search for gd.
+        learning_rate: By default 0.1 for sgd, 0.003 for adam, and a line search for gd.
         schedule: Of the rate: "constant" (the default), "cosine", "inverse", "invscaling" or "adaptive".
         momentum: For sgd; 0 by default.
         nesterov: For sgd with momentum.

@@ -98,13 +98,9 @@ class Objective:
         self.X, self.m = X, len(X)
         shaped_as_X = like.new_empty(()).expand(X.shape)
         self.targets = as_targets(as_tensor("y", y).detach(), shaped_as_X, sizes[-1], output, kind)
-        self.weights = self.class_weights = None
-        if sample_weight is not None:
-            self.weights = weighting.checked_weights("sample_weight", sample_weight, self.m, like)
-        if class_weight is not None:
-            self.class_weights = weighting.weights_of_classes(class_weight, self.targets, self.weights)
-            self.weights = weighting.with_classes(self.weights, self.class_weights, self.targets)
-        self.total = self.m if self.weights is None else float(self.weights.sum())
+        weights, self.class_weights = weighting.of_examples(self.targets, sample_weight, class_weight)
+        self.total = self.m if weights is None else float(weights.numpy().sum())
+        self.weights = None if weights is None else (weights / self.total * self.m).to(self.targets)  # their mean is 1
         self.block_rows = block_rows(architecture, like)
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
@@ -186,7 +182,7 @@ class Objective:
         chosen = order[:rows]
         if self.weights is not None:  # each row is taken about as often as it weighs
             ends = self.weights[order].double().cumsum(0)
-            chosen = order[torch.searchsorted(ends, (chosen.argsort() + 0.5) / len(chosen) * ends[-1])]
+            chosen = order[torch.searchsorted(ends, (chosen.argsort().double() + 0.5) / len(chosen) * ends[-1])]
         X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
         return Objective(self.architecture, X, y, lam, self.kind, like=X)
 
@@ -197,7 +193,7 @@ class Objective:
         return None if is_regression or self.kind == "poisson" else labels_of(self.targets)
 
     def _mean(self, values: Tensor) -> Tensor:
-        return values.mean(-1) if self.weights is None else (values * self.weights).sum(-1) / self.total
+        return (values if self.weights is None else values * self.weights).mean(-1)
 
     def _forward(self, params: Tensor) -> Iterator[tuple[Tensor, Tensor, Block]]:
         """The last z and h(x) of each block."""
@@ -211,4 +207,4 @@ class Objective:
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        return [self.block(span, 1 / self.total) for span in self._spans()]
+        return [self.block(span, 1 / self.m) for span in self._spans()]

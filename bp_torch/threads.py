@@ -1,20 +1,20 @@
 """Work that is too small to share among threads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
 
 import torch
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For the calling thread, within the block. PyTorch has no such option on a single operation."""
-    threads = torch.get_num_threads()
-    if threads == 1:  # setting it would also set the count that new threads start with
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def one_thread() -> AbstractContextManager[object]:
+    """For the calling thread alone. `torch.set_num_threads` would also set the count that new threads start with."""
+    torch.get_num_threads()  # a thread's first call fixes its count, so that must come before
+    return _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")

@@ -158,7 +158,9 @@ class Training:
             start.memory.clear()  # it is as large as the solver
         if iterations:
             self._started = time.perf_counter() - start.seconds
-            stuck = start.stop_reason if start.stop_reason and start.stop_reason.is_final else None
+            # A stochastic solver's memory says whether it is stuck: one that only ended too high may recover.
+            if start.stop_reason and start.stop_reason.is_final and not self.recipe.is_stochastic:
+                stuck = start.stop_reason
         ends_apart = self.recipe.is_stochastic or self.recipe.patience is not None
         is_resumed = iterations > 0
         while True:
@@ -178,7 +180,11 @@ class Training:
         params, cost, reason = solver.ending(reason)
         best_iteration = None
         if stopping.best is not None and reason not in (StopReason.TARGET_COST, StopReason.ALL_CORRECT):
-            params, cost, best_iteration = stopping.best, self.objective.value(stopping.best), stopping.best_iteration
+            params, cost, best_iteration = (
+                stopping.best,
+                self.objective.value(stopping.best),
+                stopping.seen.best_iteration,
+            )
         last = self._record(solver, iterations, reason, params, cost, self._validation_cost(params))
         yield replace(last, best_iteration=best_iteration)
 
@@ -191,7 +197,7 @@ class Training:
         cost: float,
         validation_cost: float | None,
     ) -> Progress:
-        gradient = solver.gradient if params is solver.params else self.objective(params)[1]
+        gradient = solver.gradient if params is solver.params else solver.gradient_at(params)
         seconds = time.perf_counter() - self._started
         progress = Progress(cost, iterations, solver.evaluations, seconds, reason, params, gradient, validation_cost)
         self._at_rest = progress, solver

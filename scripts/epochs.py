@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -13,6 +14,7 @@ from timing import Entry, contest
 from torch import nn
 
 import bp_torch as bp
+from bp_torch.threads import one_thread
 
 RATES = {1: 0.05, 32: 0.5, 200: 2.0}  # by batch size
 Entries = Iterator[tuple[tuple[str, str], Entry]]
@@ -52,23 +54,21 @@ def _ours(task: Task, size: int, count: int) -> Entries:
 def _pytorch(task: Task, size: int, count: int) -> Entries:
     """With no DataLoader, which would be slower."""
 
-    def train(threads: int, fused: bool, seed: int) -> Callable[[], float]:
-        usual = torch.get_num_threads()
-        torch.set_num_threads(threads)
+    def train(threads: Any, fused: bool, seed: int) -> Callable[[], float]:
         W1, b1, W2, b2 = weights = list(_start(task, seed).parameters())
         groups = [{"params": [W1, W2], "weight_decay": task.lam / len(task.y)}, {"params": [b1, b2]}]
         optimizer = torch.optim.SGD(groups, RATES[size], fused=fused)  # type: ignore[arg-type]
         linear = nn.functional.linear
-        for _ in range(count):
-            for rows in torch.randperm(len(task.y), device=task.X.device).split(size):
-                optimizer.zero_grad()
-                z = linear(linear(task.X.index_select(0, rows), W1, b1).sigmoid_(), W2, b2)
-                nn.functional.cross_entropy(z, task.y.index_select(0, rows)).backward()
-                optimizer.step()
-        torch.set_num_threads(usual)
+        with threads():
+            for _ in range(count):
+                for rows in torch.randperm(len(task.y), device=task.X.device).split(size):
+                    optimizer.zero_grad()
+                    z = linear(linear(task.X.index_select(0, rows), W1, b1).sigmoid_(), W2, b2)
+                    nn.functional.cross_entropy(z, task.y.index_select(0, rows)).backward()
+                    optimizer.step()
         return partial(_accuracy, task, weights)
 
-    for threads in sorted({1, torch.get_num_threads()}):
+    for threads in (one_thread, nullcontext):
         for fused in (False, True):
             yield ("PyTorch", f"{threads} {fused}"), partial(train, threads, fused)
 

@@ -67,6 +67,25 @@ def test_it_outlasts_the_first_plateau():
     assert result.stop_reason == "plateau" and accuracy(net, *xor) == 1
 
 
+@pytest.mark.parametrize("settings", SOLVERS[::2])
+def test_it_stops_where_one_class_is_the_best_answer(settings):
+    X, _ = examples(600, 9)
+    X, y = X[:, 1:], (X[:, 0] > 1.5).long()
+    net = twins((8, 20, 1), "tanh")[0]
+    result = bp.fit(net, X[:300], y[:300], 0, validation=(X[300:], y[300:]), patience=3, **settings)
+    assert result.stop_reason == "early_stopping" and result.iterations <= result.best_iteration + 30
+    assert not net.predict(X).any()
+
+
+@pytest.mark.parametrize("size", [1e-42, 1e40])
+@pytest.mark.parametrize("settings", SOLVERS[::2])
+def test_only_lambda_feels_the_size_of_the_weights(size, settings):
+    (ours, theirs), weights = twins(dtype=torch.float32), torch.arange(6, dtype=torch.float64)
+    bp.fit(ours, *examples(), 0, iterations=3, sample_weight=size * weights, **settings)
+    bp.fit(theirs, *examples(), 0, iterations=3, sample_weight=weights, **settings)
+    assert_same(ours.thetas(), theirs.thetas(), 1e-5)
+
+
 @given(weights=st.lists(st.integers(0, 3), min_size=9, max_size=9).filter(any), lam=st.sampled_from([0, 2]))
 def test_a_weight_is_a_number_of_copies(weights, lam):
     (weighted, repeated), (X, y), counts = twins(), examples(9), torch.tensor(weights)

@@ -155,7 +155,8 @@ def test_several_labels(form):
     model = BackpropClassifier(random_state=0).fit(X, form(Y))
     assert model.score(X, form(Y)) > 0.9 and type(model.predict(X)) is type(form(Y))
     assert model.predict_proba(X).shape == (80, 4) and model.classes_.tolist() == [0, 1, 2, 3]
-    assert clone(model).partial_fit(X, form(Y), classes=range(4)).predict(X).shape == (80, 4)
+    model = clone(model).partial_fit(X, form(Y), classes=range(4))
+    assert model.partial_fit(X, form(Y), classes=Y).predict(X).shape == (80, 4)
 
 
 @pytest.mark.parametrize(

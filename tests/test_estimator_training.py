@@ -110,7 +110,7 @@ def test_a_class_may_first_come_in_a_later_call():
         model.partial_fit(X[:1], ["a"], classes=list("abc"))
 
 
-@pytest.mark.parametrize("labels", [NAMES[y], NAMES[y].astype(object), NAMES[(y == 2) * 1]])
+@pytest.mark.parametrize("labels", [NAMES[y], NAMES[y].astype(object), NAMES[np.minimum(y, 1)]])
 def test_early_stopping_with_text_labels(labels, device):
     settings = {"early_stopping": True, "learning_rate_init": 0.02, "random_state": 0}
     model, theirs = (
@@ -121,25 +121,19 @@ def test_early_stopping_with_text_labels(labels, device):
     assert len(model.validation_scores_) == model.n_iter_ < 200
 
 
-@pytest.mark.parametrize(
-    ("data", "settings"),
-    [
-        (
-            datasets.make_circles(300, noise=0.05, factor=0.4, random_state=0),
-            {"activation": "logistic", "max_iter": 999},
-        ),
-        (datasets.make_classification(600, weights=[0.93], class_sep=1.5, random_state=2), {"early_stopping": True}),
-    ],
-)
-def test_it_does_not_stop_on_an_early_plateau(data, settings):
-    def rarer_class_found(model):
-        return model.fit(*data).predict(data[0])[data[1] == 1].mean(), model.score(*data)
+@pytest.mark.parametrize("solver", ["auto", "adam"])
+def test_it_does_not_stop_on_an_early_plateau(solver):
+    data, settings = datasets.make_circles(300, noise=0.05, factor=0.4, random_state=0), {"activation": "logistic"}
+    settings |= {"max_iter": 2500, "random_state": 0}
+    assert len(set(MLPClassifier(**settings).fit(*data).predict(data[0]))) == 1
+    assert BackpropClassifier(solver=solver, **settings).fit(*data).score(*data) > 0.95
 
-    theirs = MLPClassifier(random_state=2, **settings)
-    assert not (rarer_class_found(theirs)[0] > 0.4 and theirs.score(*data) > 0.9) and theirs.n_iter_ < 40
-    for solver in ("auto", "adam"):
-        found, score = rarer_class_found(BackpropClassifier(solver=solver, random_state=2, **settings))
-        assert found > 0.1 and score > 0.9
+
+def test_early_stopping_waits_for_a_rare_class():
+    data, settings = datasets.make_classification(2000, weights=[0.95], random_state=2), {"early_stopping": True}
+    assert not MLPClassifier(random_state=4, **settings).fit(*data).predict(data[0]).any()
+    model = BackpropClassifier(random_state=4, **settings).fit(*data)
+    assert model.predict(data[0])[data[1] == 1].mean() > 0.25 and model.n_iter_ < 200
 
 
 @pytest.mark.parametrize(
@@ -191,6 +185,23 @@ def test_the_default_does_not_depend_on_units(times, plus, unit):
     assert model.partial_fit(rows, quantity).score(rows, quantity) > 0.9
 
 
+@pytest.mark.parametrize("flaw", ["a missing value's code", "a wild row", "rounding noise", "a null component"])
+def test_a_flaw_in_a_column_does_not_mislead_the_default(flaw):
+    rows = np.random.default_rng(0).normal(size=(900, 6))
+    quantity = rows[:, 0] + rows[:, 1] * rows[:, 2]
+    if flaw == "a missing value's code":
+        rows[[3, 70, 200], 0] = -999
+    elif flaw == "a wild row":
+        rows[3] *= 1000
+    else:
+        rows[:600, 5] = np.resize([0.3, 0.1 + 0.2], 600) if flaw == "rounding noise" else 1e-16 * rows[:600, 5]
+    for model, answers in (
+        (BackpropClassifier(random_state=0), quantity > 0),
+        (BackpropRegressor(random_state=0), quantity),
+    ):
+        assert model.fit(rows[:600], answers[:600]).score(rows[600:], answers[600:]) > 0.9
+
+
 @pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
 def test_the_default_learns_a_truth_table_without_a_warning(activation, recwarn):
     rows, labels = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
@@ -210,6 +221,8 @@ def test_a_rate_that_diverges_is_named_and_costs_no_model(solver, rate):
     before = model.set_params(learning_rate_init=0.001, max_iter=3).fit(X, y).predict(X)
     with pytest.raises(ValueError, match="diverged"):
         model.set_params(learning_rate_init=rate).partial_fit(X, y)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(X[:, :2], y)
     assert np.array_equal(model.predict(X), before) and len(model.loss_curve_) == 3
 
 

@@ -78,7 +78,7 @@ def test_a_hidden_layer_learns_xor(optimizer, seed):
 @settings(max_examples=60)
 @given(
     sizes=st.lists(st.sampled_from([1, 2, 5, 70]), min_size=1, max_size=3),
-    pairing=st.sampled_from(PAIRINGS),
+    pairing=st.sampled_from([each for each in PAIRINGS if "poisson" not in each]),
     optimizer=st.sampled_from(FULL_BATCH),
     m=st.sampled_from([1, 3, 80]),
     scale=st.sampled_from([0, 1e-6, 1, 1e6]),

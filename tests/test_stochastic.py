@@ -1,6 +1,7 @@
 """sgd and adam: the steps, their order, the schedules and divergence."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -127,6 +128,17 @@ def test_the_order_follows_the_seed_and_no_global_state():
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
 
 
+def test_a_thread_that_starts_during_a_step_has_all_its_threads(monkeypatch):
+    def count():
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(torch.get_num_threads).result()
+
+    counts = [count()]
+    monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: counts.append(count()))
+    bp.fit(twins()[0], *examples(), 1, "adam", 1)
+    assert counts == [counts[0]] * 2
+
+
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_it_learns_the_digits_though_they_are_sorted(optimizer, digits, device):
     net = bp.Network([400, 25, 10], seed=0, device=device)
@@ -187,6 +199,7 @@ def test_the_target_is_for_the_exact_cost():
         ("sgd", "relu", "linear", 3),  # it overflows
         ("sgd", "identity", "linear", 0.45),  # it grows slowly
         ("sgd", "sigmoid", "sigmoid", 300),  # it saturates, and stays finite
+        ("sgd", "tanh", "sigmoid", 1e39),
         ("adam", "relu", "linear", 1e4),
         ("adam", "relu", "softmax", 1e38),
     ],
@@ -198,7 +211,7 @@ def test_divergence_is_named_and_undone(optimizer, activation, output, rate, dev
     with pytest.warns(RuntimeWarning, match="diverged.*lower learning rate"):
         result = bp.fit(net, 2 * X, y, 0, optimizer, 20, learning_rate=rate)
     assert result.stop_reason == "diverged"
-    assert result.cost == pytest.approx(bp.fit(net, 2 * X, y, 0, iterations=0).cost) and result.cost < 10 * start
+    assert result.cost == pytest.approx(bp.fit(net, 2 * X, y, 0, iterations=0).cost) and result.cost <= start
 
 
 def test_a_last_step_that_overflows_is_caught():

@@ -116,6 +116,26 @@ def test_weights_change_the_answers_and_are_not_needed_to_predict(capsys):
     assert chances[1] == pytest.approx(chances[2], abs=2e-3) and chances[1] > 2 * chances[0]
 
 
+def test_a_file_s_own_validation_rows_are_weighted_too():
+    X = np.c_[np.arange(40.0) % 7, np.arange(40) % 4]
+    np.savez("data.npz", X_train=X, y_train=np.arange(40) % 2, X_val=X[:8], y_val=np.arange(8) % 2)
+    data = load("data.npz", sample_weight="2", validation=None)
+    assert data.weights["validation"].tolist() == pytest.approx(X[:8, 1] / 1.5)
+    assert trained("data.npz", "--sample-weight", 2, "--patience", 2, "--lambda", 1)["best_iteration"] is not None
+
+
+def test_a_run_that_only_ended_too_high_can_go_on():
+    X, y = examples(64, dtype=torch.float32)
+
+    def fit(name, epochs):
+        net = twins(dtype=torch.float32)[0]
+        with pytest.warns(RuntimeWarning, match="diverged"):
+            return bp.fit(net, X, y, 0, "sgd", epochs, learning_rate=500, log_dir=name, resume=True)
+
+    assert [fit("run", 6).iterations, fit("run", 9).iterations, fit("unbroken", 9).iterations] == [6, 9, 9]
+    assert_same_run("run", "unbroken")
+
+
 def test_divergence_exits_2_and_keeps_a_model(capsys):
     options = [write(shop_rows()), "--label", "size", "--lambda", 0, "--optimizer", "sgd", "--learning-rate", 50]
     assert "diverged" in refusal(capsys, "train", *options, "--out", "run")

@@ -24,6 +24,8 @@ def print_result(folder: Path, options: argparse.Namespace) -> None:
     print(f"Stopped because {StopReason(summary['stop_reason']).explanation.replace('iteration', unit)}")
     if summary["best_iteration"] is not None:
         print(f"Kept the weights of {unit} {summary['best_iteration']}, which had the lowest validation cost")
+    if summary["best_iteration"] == 0 < summary["iterations"]:
+        print("Training never improved on the starting weights; try a larger --lambda, or a lower --learning-rate")
     print(f"Saved in {folder}")
     if options.data is not None:
         print(f"Use it with: bp-torch predict {shlex.quote(str(folder))} NEW_DATA")

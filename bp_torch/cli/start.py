@@ -15,7 +15,7 @@ from bp_torch.data.digits import digits_dataset
 from bp_torch.errors import InputError, real_number
 from bp_torch.network import Network
 from bp_torch.penalty import choose_lambda
-from bp_torch.runs.checkpoint import Checkpoint
+from bp_torch.runs.checkpoint import Checkpoint, checksum_of_weights
 from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.folder import Folder
 from bp_torch.runs.scores import scores
@@ -62,13 +62,15 @@ def training(
 ) -> Training:
     given: dict[str, Any] = {"sample_weight": data.weights.get("train")}
     if options.class_weight is not None:
-        from bp_torch.data import prepare, weights
+        from bp_torch.data.prepare import encoding_of
+        from bp_torch.data.weights import of_classes
 
-        given["class_weight"] = weights.of_classes(options.class_weight, prepare.encoding_of(data).label)
+        given["class_weight"] = of_classes(options.class_weight, encoding_of(data).label)
     if options.patience is not None and "validation" in data.sets:
         X, y = data.sets["validation"]
-        is_known = y >= 0 if data.classes else slice(None)  # a file's own set may have classes that training lacks
-        given["validation"] = X[is_known], y[is_known], data.weights.get("validation")
+        is_known = y >= (0 if data.classes else -torch.inf)  # a file's own set may have classes that training lacks
+        own = [data.weights["validation"][is_known.cpu()]] if "validation" in data.weights else []
+        given["validation"] = X[is_known], y[is_known], *own
     elif options.patience is not None:
         _say("No rows are held out, so --patience watches the training cost; --validation holds some out.")
     X, y = data.sets["train"]
@@ -78,8 +80,10 @@ def training(
 
     if options.lam is not None or fingerprint is None:
         return with_lambda(real_number("--lambda", 1.0 if options.lam is None else options.lam))
-    combined = with_lambda(0).objective.weights  # a mistake then shows before the search, and not after it
-    return with_lambda(_chosen_lambda(options, net, data, combined, KeptTrials(folder, fingerprint)))
+    checked = with_lambda(0)  # a mistake then shows before the search, and not after it
+    weights, trials = checked.objective.weights, KeptTrials(folder, fingerprint, checksum_of_weights(checked))
+    del checked
+    return with_lambda(_chosen_lambda(options, net, data, weights, trials))
 
 
 def _chosen_lambda(

@@ -41,7 +41,7 @@ def add_command(commands: Any) -> None:
     command.section("training")
     solvers = "L-BFGS, conjugate gradients or gradient descent on all the rows; sgd or adam on a batch at a time"
     option("--optimizer", solvers, choices=choices.FULL_BATCH + choices.STOCHASTIC, default="lbfgs")
-    rates = "(default: 0.1 for sgd, 0.001 for adam, a line search for gd)"
+    rates = "(default: 0.1 for sgd, 0.003 for adam, a line search for gd)"
     option("--learning-rate", rates, type=float, metavar="NUMBER")
     option("--class-weight", "balanced, or pairs such as yes=3,no=1", metavar="WEIGHTS")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")

@@ -18,6 +18,7 @@ from bp_torch.solvers.stops import StopReason
 
 if TYPE_CHECKING:
     from bp_torch.runs.checkpoint import Checkpoint
+    from bp_torch.training import Training
 
 
 def train(options: argparse.Namespace) -> int:
@@ -85,7 +86,7 @@ def _train(folder: Folder, options: argparse.Namespace) -> int:
     if record is not None:
         record.updated(options).write(folder)
     if checkpoint is not None:
-        print(_where_it_stands(folder.path, checkpoint, options, recipe.unit), file=sys.stderr)
+        print(_where_it_stands(folder.path, checkpoint, options, training), file=sys.stderr)
     rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
     batches = f" in batches of {min(recipe.batch_size, len(X)):,}" if recipe.is_stochastic else ""
     title = f"Training {net.architecture} on {rows} with {options.optimizer}{batches}, on {device.type}"
@@ -129,13 +130,13 @@ def _go_on_with(folder: Folder, record: Record, options: argparse.Namespace) -> 
     return checkpoint
 
 
-def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace, unit: str) -> str:
-    done, reason = checkpoint.state.iterations, checkpoint.state.stop_reason
-    if reason and reason.is_final:
+def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace, training: "Training") -> str:
+    done, reason, unit = checkpoint.state.iterations, checkpoint.state.stop_reason, training.recipe.unit
+    if reason and reason.is_final and not (reason == StopReason.DIVERGED and training.recipe.is_stochastic):
         return f"{folder} ended at {unit[:-1]} {done}, and more would change nothing."
     if reason == StopReason.TARGET_COST and options.target_cost and "target_cost" not in options.given:
         return f"{folder} has reached its target; to go further, give a lower --target-cost, or 0."
-    if reason == StopReason.ALL_CORRECT and options.until_correct is not False:
+    if reason == StopReason.ALL_CORRECT and training.stopping.until_correct:
         return f"{folder} classifies every training row correctly; to go further, give --no-until-correct."
     if done == options.iterations:
         return f"{folder} has taken its {done} {unit}; to go further, give more with --{unit}."

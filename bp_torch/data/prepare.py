@@ -87,7 +87,7 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
         if companion.no_label:
             data.notes.append(f"Its {name} set has no labels, so it is not scored.")
         else:
-            data = _with_set(data, name, companion, replace(choices.reading, label=None))
+            data = _with_set(data, name, companion, replace(choices.reading, label=None), choices)
     return data if test is None else with_test(data, test, choices.reading)
 
 
@@ -101,7 +101,7 @@ def encoding_of(data: Dataset) -> Encoding:
     return data.encoding or Encoding.identity(data.sets["train"].X.shape[1], data.classes)
 
 
-def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Dataset:
+def _with_set(data: Dataset, name: str, table: Table, reading: Request, choices: Choices | None = None) -> Dataset:
     encoding, table = encoding_of(data), table.whole()
     # --label is for the training file, unless that had no column to name.
     is_for_this = encoding.is_label_apart and table.label is None and not table.no_label
@@ -119,6 +119,9 @@ def _with_set(data: Dataset, name: str, table: Table, reading: Request) -> Datas
         if len(new) == len(rows):
             raise InputError(f"{table.source} has none of the training set's classes: its labels are {names}")
         notes.append(f"{counted(len(new), 'row')} of classes that training never saw will count as wrong: {names}.")
+    if name == "validation" and choices and (column := _weight_column(table, choices)) is not None:
+        each = _gathered(torch.from_numpy(weights.of_rows(table, column, rows, rows)), rows)
+        data = replace(data, weights=data.weights | {name: each})
     examples = _only(_encode(encoding, table, where, y, reading, notes), rows)
     ours, theirs = (float(X[:1000].square().mean().sqrt()) for X in (data.sets["train"].X, examples.X))
     if len(rows) > 10 and not ours / 20 < theirs < ours * 20:

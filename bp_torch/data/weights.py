@@ -25,7 +25,7 @@ def of_rows(table: Table, j: int, labelled: Values, train: Values) -> Values:
         found = "is missing" if np.isnan(weights[wrong[0]]) else f"is {weights[wrong[0]]:g}"
         raise table.mistake(part, int(i), j, f"the weight {found}; expected a number of 0 or more")
     if not (mean := weights[train].mean()):
-        raise InputError(f"{table.source}: --sample-weight is {table.title(j)}, which is 0 in every training row")
+        raise InputError(f"{table.source}: --sample-weight is {table.title(j)}, which is 0 in every row that counts")
     return weights / mean
 
 

@@ -31,12 +31,16 @@ _STEPS, _LEAST_STEPS = 1500, 100
 _LEAST_EPOCHS, _MOST_EPOCHS = 30, 60
 _USUAL_MAX_ITER, _LONGEST = 200, 3  # a higher max_iter lengthens the cycle in proportion, up to 3 times
 _STEPS_AT_FULL_RATE = 1000
-_ROWS_FOR_EACH_INPUT = 40  # with more, there is less noise to fit, and the decay is that much weaker
+_ROWS_FOR_EACH_INPUT = 40  # with more, the decay is weaker; with fewer, the steps are shorter
+_LEAST_PACE = 0.4
 _SIGMOID_DECAY = 0.4  # a sigmoid is nearly straight until its weights are large
 _FIRST_START, _LAST_START = 0.7, 0.3  # times scikit-learn's starting weights
 
-_MEASURED_VALUES = 2**21
-_LEAST_MEASURED_ROWS = 2000
+_MEASURED_VALUES = 2**19
+_LEAST_MEASURED_ROWS = 1000
+_OUTLYING = 4  # standard deviations
+_NEGLIGIBLE = 1e-4  # a deviation, beside 1 or the largest if that is less
+_MOST_MAGNIFIED = 30
 
 
 def planned(recipe: Recipe, rows: int) -> Recipe:
@@ -72,14 +76,17 @@ class Units:
         if len(rows) > most:
             rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
         weights = np.ones(len(rows)) if weights is None else weights[rows]
-        centres, deviations, ranges = _moments(X[rows], weights)
+        centres, deviations, ranges = _without_outliers(X[rows], weights)
+        # What varies only by rounding, as the last component of a PCA may, is a constant.
+        rounding = np.maximum(4 * np.finfo(X.dtype).eps * np.abs(centres), _NEGLIGIBLE * min(1, deviations.max()))
+        varies = deviations > rounding
+        usual = np.median(deviations[varies]) if varies.any() else 1.0
         # Inputs of like sizes keep their proportions, which often say how much each matters. A pixel that is seldom
         # lit has a small deviation but an ordinary range, and is not made much of.
-        varies = deviations > 0
-        usual = np.median(deviations[varies]) if varies.any() else 1.0
-        spreads = np.where(varies, np.clip(usual, deviations / 2, np.maximum(2 * deviations, ranges / 4)), usual)
-        spreads *= np.sqrt(np.mean((deviations / spreads) ** 2)) or 1
-        spreads = np.where(varies, spreads, np.maximum(spreads, np.abs(centres)))
+        spreads = np.clip(usual, deviations / 2, np.maximum(2 * deviations, ranges / 4))
+        spreads = np.where(varies, np.maximum(spreads, min(usual, 1) / _MOST_MAGNIFIED), usual)
+        spreads *= np.sqrt(np.mean((varies * deviations / spreads) ** 2)) or 1
+        spreads = np.where(varies, spreads, np.maximum(spreads, np.maximum(np.abs(centres), min(usual, 1))))
         of_targets = np.ones(1) if y is None else _moments(y[rows], weights)[1]
         return cls(centres, spreads, np.where(of_targets > 0, of_targets, 1))
 
@@ -101,7 +108,7 @@ class Units:
 class InUnits:
     """Adam's steps for standardised data, turned into steps for the data as it is."""
 
-    def __init__(self, units: Units, decays: bool, update: Update, objective: Objective, by_rows: bool) -> None:
+    def __init__(self, units: Units, is_planned: bool, update: Update, objective: Objective, by_rows: bool) -> None:
         self._update, self.averages = update, update.averages
         shape, like = objective.architecture, objective.targets
         views = partial(weights_and_biases, architecture=shape, by_rows=by_rows)
@@ -118,13 +125,16 @@ class InUnits:
         W[-1].mul_(of_targets[:, None])
         b[-1].mul_(of_targets)
 
-        decay = decays * min(1, _ROWS_FOR_EACH_INPUT * shape.sizes[0] / objective.m)
+        # Among rare counts, it is the rows that are not 0 that have something to teach.
+        rows = max(1, int(objective.targets.any(0).sum())) if objective.kind == "poisson" else objective.m
+        plenty = rows / shape.sizes[0] / _ROWS_FOR_EACH_INPUT
+        decay, pace = (min(1, 1 / plenty), min(1, max(_LEAST_PACE, math.sqrt(plenty)))) if is_planned else (0, 1)
         decay *= _SIGMOID_DECAY if shape.activation == "sigmoid" else 1
         hidden_layers = max(1, len(shape.sizes) - 2)
         layers = zip(shape.sizes, split_layers(rates, shape), views(self._decay)[0], strict=False)
         for inputs, its_rates, its_decay in layers:
             rate = math.sqrt(_USUAL_INPUTS / inputs / hidden_layers)
-            its_rates.fill_(rate)
+            its_rates.fill_(rate * pace)
             its_decay.fill_(rate * decay)
         self._to_step, self._to_gradient = rates.mul_(scale), scale.div_(of_targets.square().mean())
 
@@ -133,11 +143,31 @@ class InUnits:
         self._gradient.copy_(gradient)
         W, b = self._first_gradient
         W.addr_(b, self._centres, alpha=-1)
-        self._update(self._step.zero_(), self._gradient.mul_(self._to_gradient), rate, step)
+        # Its length is cut to 1, or a batch with a wild row would outweigh all the others.
+        gradient = self._gradient.mul_(self._to_gradient)
+        self._update(self._step.zero_(), gradient.div_(gradient.dot(gradient).sqrt_().clamp_(min=1)), rate, step)
         self._step.mul_(self._to_step).addcmul_(params, self._decay, value=-rate)
         W, b = self._first_step
         b.addmv_(W, self._centres, alpha=-1)
         params.add_(self._step)
+
+
+def _without_outliers(X: Any, weights: Values) -> tuple[Values, Values, Values]:
+    """`_moments`, but where a few values such as −999 make most of a column's deviation, those of the others."""
+    means, deviations, ranges = _moments(X, weights)
+    suspects = np.flatnonzero(ranges > _OUTLYING * deviations)
+    if len(suspects) and not sparse.issparse(X):
+        columns, centres, spreads = X[:, suspects].astype(np.float64), means[suspects], deviations[suspects]
+        for _ in range(2):
+            shares = weights[:, None] * (np.abs(columns - centres) <= _OUTLYING * spreads)
+            shares /= shares.sum(0)
+            centres = (shares * columns).sum(0)
+            spreads = np.sqrt((shares * (columns - centres) ** 2).sum(0))
+        # In a column that is mostly one value, the few others are all that it has to say.
+        is_mostly_one = (shares * (np.abs(columns - centres) < spreads / 2)).sum(0) > 0.8
+        is_swamped = (3 * spreads < deviations[suspects]) & (spreads > 1e-9 * np.abs(centres)) & ~is_mostly_one
+        means[suspects[is_swamped]], deviations[suspects[is_swamped]] = centres[is_swamped], spreads[is_swamped]
+    return means, deviations, ranges
 
 
 def _moments(X: Any, weights: Values) -> tuple[Values, Values, Values]:

@@ -1,6 +1,8 @@
 """Fitting, as the classifier and the regressor both do it."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -52,11 +54,11 @@ class Backprop(Arguments):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from random weights or, with `warm_start`, from those of the last fit."""
-        self._validate_params()
-        if not self.warm_start or not self.__sklearn_is_fitted__():
-            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-                delattr(self, name)
-        return self._fit(X, y, sample_weight, is_partial=False)
+        with self._attempt():
+            if not self.warm_start:
+                for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+                    delattr(self, name)
+            return self._fit(X, y, sample_weight, is_partial=False)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
@@ -73,6 +75,17 @@ class Backprop(Arguments):
     def _validation_score(self, validation: Objective, params: Tensor) -> float:
         """What `score` would give."""
         raise NotImplementedError
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """A call that fails leaves the estimator as it was."""
+        self._validate_params()
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _is_stochastic(self) -> bool:
         if self.solver == "lbfgs":

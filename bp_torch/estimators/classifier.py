@@ -30,14 +30,9 @@ class BackpropClassifier(ClassifierMixin, Backprop):
     @available_if(Backprop._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """One epoch over these rows. The first call needs `classes`: every class that any call will bring."""
-        self._validate_params()
-        if not self.__sklearn_is_fitted__() and classes is not None:
-            self._learn_classes(y if is_multilabel(y) else classes)
-        elif not hasattr(self, "classes_"):
-            raise InputError("classes must be passed on the first call to partial_fit; expected every class to come")
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise InputError(f"classes is {classes!r}, not the same as in the first call; expected {self.classes_!r}")
-        return self._fit(X, y, sample_weight, is_partial=True)
+        with self._attempt():
+            self._expect(y, classes)
+            return self._fit(X, y, sample_weight, is_partial=True)
 
     def predict(self, X: Any) -> Any:
         """The class of each row or, for multi-label targets, a 0 or 1 for each label."""
@@ -59,6 +54,14 @@ class BackpropClassifier(ClassifierMixin, Backprop):
         tags.classifier_tags.multi_label = True
         return tags
 
+    def _expect(self, y: Any, classes: Any) -> None:
+        if not self.__sklearn_is_fitted__() and classes is not None:
+            self._learn_classes(y if is_multilabel(y) else classes)
+        elif not hasattr(self, "classes_"):
+            raise InputError("classes must be passed on the first call to partial_fit; expected every class to come")
+        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+            raise InputError(f"classes is {classes!r}, not the same as in the first call; expected {self.classes_!r}")
+
     def _learn_classes(self, y: Any) -> None:
         self.classes_ = unique_labels(y)
         self._is_multilabel, self._is_sparse = is_multilabel(y), sparse.issparse(y)
@@ -73,8 +76,8 @@ class BackpropClassifier(ClassifierMixin, Backprop):
             raise InputError(f"y has shape {y.shape}; expected {wanted}, as before")
         if self._is_multilabel:
             Y = y.toarray() if sparse.issparse(y) else y
-            if not np.isin(Y, (-1, 0, 1)).all():
-                raise InputError("y has several columns, with values other than 0 and 1; expected indicators of labels")
+            if len(np.unique(Y[Y > 0])) > 1:
+                raise InputError("y has several columns of classes; expected a 0 or 1 for each label, or one column")
             return Y > 0, "logistic"
 
         given, inverse = np.unique(y, return_inverse=True)

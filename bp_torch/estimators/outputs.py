@@ -29,7 +29,7 @@ def outputs(
     rows = None
     if sparse.issparse(X):
         assert_all_finite(X, estimator_name=owner, input_name="X")
-        rows = SparseRows(X, like=b[0])
+        rows = SparseRows(X.astype(dtype, copy=False), like=b[0])
     answers = np.empty((X.shape[0], sizes[-1]), dtype)
     length = max(32, _BLOCK_VALUES // sum(sizes[rows is not None :]))
     with torch.inference_mode(), torch.autocast("cpu", enabled=False):
@@ -43,7 +43,7 @@ def outputs(
 
 def _checked_block(rows: NDArray[Any], dtype: np.dtype[Any], owner: str) -> torch.Tensor:
     """It is checked here, on its way through the cache, and not in a pass of its own."""
-    is_shareable = rows.flags.writeable and min(rows.strides) > 0 and rows.flags.aligned
+    is_shareable = rows.flags.writeable and all(step > 0 and step % rows.itemsize == 0 for step in rows.strides)
     block = torch.from_numpy(rows.astype(dtype, copy=not is_shareable))
     if not math.isfinite(block.sum()):
         assert_all_finite(rows, estimator_name=owner, input_name="X")

@@ -36,8 +36,8 @@ class BackpropRegressor(RegressorMixin, Backprop, _Loss):
     @available_if(Backprop._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch over these rows."""
-        self._validate_params()
-        return self._fit(X, y, sample_weight, is_partial=True)
+        with self._attempt():
+            return self._fit(X, y, sample_weight, is_partial=True)
 
     def predict(self, X: Any) -> Values:
         h = self._outputs(X)

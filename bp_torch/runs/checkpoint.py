@@ -88,15 +88,18 @@ def settings_of(training: Training) -> dict[str, Any]:
         "frozen": [name for name, parameter in net.named_parameters() if not parameter.requires_grad],
         "cost_function": training.objective.kind,
         "lambda": training.objective.lam,
-        "weights": _checksum_of_weights(training),
+        "weights": checksum_of_weights(training),
         **{name: value for name, value in vars(training.recipe).items() if name not in LIMITS},
     }
 
 
-def _checksum_of_weights(training: Training) -> list[int] | None:
-    objectives = filter(None, (training.objective, training.validation))
-    weights = [each.weights.contiguous().cpu().numpy() for each in objectives if each.weights is not None]
-    return [zlib.crc32(each.data) for each in weights] or None
+def checksum_of_weights(training: Training) -> list[float] | None:
+    """For each set that has weights, their total and a CRC-32."""
+    marks = []
+    for each in filter(None, (training.objective, training.validation)):
+        if each.weights is not None:
+            marks += [each.total, zlib.crc32(each.weights.contiguous().cpu().numpy().data)]
+    return marks or None
 
 
 def packed(state: State) -> tuple[dict[str, Tensor], dict[str, str]]:

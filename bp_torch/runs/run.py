@@ -118,7 +118,11 @@ class Run:
     def _write_result(self) -> None:
         if self._last is None:
             return
-        result = replace(self._last, stop_reason=self._last.stop_reason or StopReason.INTERRUPTED)
+        result = self._last
+        if result.stop_reason is None:
+            is_mean = self._training.recipe.is_stochastic
+            cost = self._training.objective.value(result.params) if is_mean else result.cost
+            result = replace(result, cost=cost, stop_reason=StopReason.INTERRUPTED)
         self._folder.write(MODEL, self._model.chunks())
         if self._data.image is not None:
             self._folder.write(PICTURE, [png(hidden_units(self._net.weights[0], self._data.image))])

@@ -16,8 +16,8 @@ from bp_torch.training import Training
 class KeptTrials:
     """Keeps each finished trial's error, and the state of the one in hand. Use it within `with trials.saver`."""
 
-    def __init__(self, folder: Folder, fingerprint: Fingerprint) -> None:
-        self._folder, self._data = folder, json.dumps(asdict(fingerprint))
+    def __init__(self, folder: Folder, fingerprint: Fingerprint, weights: list[float] | None) -> None:
+        self._folder, self._data = folder, json.dumps(asdict(fingerprint) | ({"weights": weights} if weights else {}))
         self.saver = Saver(folder, self._save)
         self._errors: dict[str, float] = {}
         self._unfinished = {}
@@ -26,8 +26,8 @@ class KeptTrials:
             with suppress(DamagedError), tensor_file.opened(folder.path / TRIALS, "checkpoint") as (tensors, metadata):
                 if metadata["fingerprint"] == self._data:
                     self._errors = json.loads(metadata["errors"])
-                    weights = {name: each for name, each in tensors.items() if name.startswith("layers.")}
-                    self._unfinished = {metadata["trial"]: (weights, unpacked(tensors, metadata))}
+                    layers = {name: each for name, each in tensors.items() if name.startswith("layers.")}
+                    self._unfinished = {metadata["trial"]: (layers, unpacked(tensors, metadata))}
 
     def conduct(self, name: str, training: Training, error: Callable[[], float]) -> float:
         if name not in self._errors:

@@ -66,14 +66,11 @@ class Batches:
                 place.copy_(source)
         return copy
 
-    def _share(self, size: int) -> float:
-        return self._objective.m / self._objective.total / size
-
     def _in_blocks(self, size: int) -> Evaluator:
         objective, total = self._objective, self.weights.new_zeros(())
 
         def evaluate(rows: Tensor) -> Tensor:
-            blocks = (objective.block(part, self._share(size)) for part in rows.split(objective.block_rows))
+            blocks = (objective.block(part, 1 / size) for part in rows.split(objective.block_rows))
             return objective.sweep(self.weights, blocks, summing_into(total), self.by_rows)
 
         return evaluate, total
@@ -82,11 +79,11 @@ class Batches:
         """The rows are copied to the same place each time."""
         objective, like = self._objective, self.weights
         features, *_, outputs = objective.architecture.sizes
-        inputs, shares = like.new_zeros(size, features), like.new_full((size,), self._share(size))
+        inputs, shares = like.new_zeros(size, features), like.new_full((size,), 1 / size)
         targets, costs = like.new_zeros(outputs, size), like.new_zeros(outputs, size)
         copies: list[tuple[Any, int, Tensor]] = [(objective.X, 0, inputs), (objective.targets, 1, targets)]
         if objective.weights is not None:
-            copies.append((objective.weights * self._share(size), 0, shares))
+            copies.append((objective.weights / size, 0, shares))
         block = Block(inputs.T, targets, shares[None])
         sweep = recorded(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows))
 

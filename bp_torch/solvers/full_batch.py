@@ -75,6 +75,9 @@ class FullBatch:
     def exact_cost(self) -> float:
         return self.cost
 
+    def gradient_at(self, params: Tensor) -> Tensor:
+        return self._objective(params)[1].mul_(self._trainable)
+
     def ending(self, reason: StopReason) -> tuple[Tensor, float, StopReason]:
         """The last weights, which are also the lowest."""
         return self.params, self.cost, reason

@@ -14,7 +14,7 @@ _OWN: dict[str, dict[str, Any]] = {
     "cg": {},
     "gd": {"learning_rate": None},
     "sgd": _STOCHASTIC | {"learning_rate": 0.1, "momentum": 0.0, "nesterov": False},
-    "adam": _STOCHASTIC | {"learning_rate": 0.001, "betas": [0.9, 0.999], "epsilon": 1e-8},
+    "adam": _STOCHASTIC | {"learning_rate": 0.003, "betas": [0.9, 0.999], "epsilon": 1e-8},
 }
 ITERATIONS, EPOCHS = 500, 100  # by default
 LIMITS = (

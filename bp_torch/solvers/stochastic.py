@@ -45,7 +45,7 @@ class Stochastic:
         )
         self._update = update if adapt is None else adapt(update, objective, self._batches.by_rows)
         self._counts = {"epochs": 0, "examples": 0, "steps": 0}
-        self._slowdowns = 0
+        self._slowdowns, self._has_diverged = 0, False
         self._latest: tuple[float, Tensor] | None = None
         self.evaluations = 0
 
@@ -60,11 +60,17 @@ class Stochastic:
     def exact_cost(self) -> float:
         return self._objective.value(self.params)
 
+    def gradient_at(self, params: Tensor) -> Tensor:
+        return self._masked(self._objective(params)[1])
+
     def iterate(self) -> StopReason | None:
-        """One epoch. If it diverges, `params` stay as they were."""
+        """One epoch. If it diverges, `params` stay as they were, and it takes no more."""
+        if self._has_diverged:
+            return StopReason.DIVERGED
         batches, gradient = self._batches, self.epoch()
         cost = float(batches.mean_cost + self._objective.penalty(self.params))
         if self._exceeds(cost, _TOO_HIGH_TO_GO_ON) or not math.isfinite(batches.weights.sum()):
+            self._has_diverged = True
             return StopReason.DIVERGED
         if not self._exceeds(cost, _TOO_HIGH_TO_END):
             self._last_good = self.params
@@ -88,7 +94,10 @@ class Stochastic:
         limit = _TOO_HIGH_TO_GO_ON if self._recipe.iterations < _FEW_EPOCHS else _TOO_HIGH_TO_END
         if reason != StopReason.DIVERGED and not self._exceeds(cost := self.exact_cost(), limit):
             return self.params, cost, reason
-        return self._last_good, self._objective.value(self._last_good), StopReason.DIVERGED
+        # An epoch that began there was good on average, which leaves some doubt.
+        if (cost := self._objective.value(self._last_good)) <= self._at_start[0]:
+            return self._last_good, cost, StopReason.DIVERGED
+        return self._start, self._at_start[0], StopReason.DIVERGED
 
     def slow_down(self) -> bool:
         """Say whether the schedule had a lower rate to try."""
@@ -102,9 +111,7 @@ class Stochastic:
         averages = {name: self._batches.unrolled(each) for name, each in self._update.averages.items()}
         kept = {f"update.{name}": value for name, value in {**self._counts, "seed": self._seed, **averages}.items()}
         own = {"slowdowns": self._slowdowns, "last_good": self._last_good}
-        own |= {"cost": self.cost, "gradient": self.gradient}
-        if "_at_start" in vars(self):  # it always is in a run that is saved
-            own["start_cost"] = self._at_start[0]
+        own |= {"start": self._start, "has_diverged": self._has_diverged, "cost": self.cost, "gradient": self.gradient}
         kept |= {f"stochastic.{name}": value for name, value in own.items()}
         return {name: packed(value) for name, value in kept.items()}
 
@@ -117,9 +124,13 @@ class Stochastic:
         own = {name.removeprefix("stochastic."): value for name, value in memory.items()}
         self._slowdowns, self.evaluations = int(own.get("slowdowns", 0)), evaluations
         if "cost" in own:
-            self._last_good = own["last_good"].to(self.params, copy=True)
-            self._latest = float(own["cost"]), own["gradient"].to(self.params, copy=True)
-            self._at_start = float(own["start_cost"]), self._latest[1]
+            self._start, self._last_good, gradient = (
+                own[name].to(self.params, copy=True) for name in ("start", "last_good", "gradient")
+            )
+            self._latest, self._has_diverged = (float(own["cost"]), gradient), bool(own["has_diverged"])
+
+    def _masked(self, gradient: Tensor) -> Tensor:
+        return gradient if self._trainable is None else gradient.mul_(self._trainable)
 
     def _order(self) -> Tensor:
         m, device = self._objective.m, self.params.device
@@ -139,7 +150,7 @@ class Stochastic:
 
     @property
     def _base_rate(self) -> float:
-        return self._recipe.learning_rate / _SLOWDOWN**self._slowdowns
+        return min(self._recipe.learning_rate, torch.finfo(self.params.dtype).max) / _SLOWDOWN**self._slowdowns
 
     def _exceeds(self, cost: float, factor: float) -> bool:
         """The cost at the start takes a pass over the data, and is seldom needed."""
@@ -156,7 +167,7 @@ class Stochastic:
     def _at_start(self) -> tuple[float, Tensor]:
         cost, gradient = self._objective(self._start)
         self._objective.require_no_overflow(float(cost), gradient)
-        return float(cost), gradient if self._trainable is None else gradient.mul_(self._trainable)
+        return float(cost), self._masked(gradient)
 
     @cached_property
     def _cost_of_silence(self) -> float:
