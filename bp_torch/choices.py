@@ -1,4 +1,4 @@
-"""The names that options take. They stand apart so that the command line can check them without importing torch."""
+"""The names that options take, and two defaults. They stand apart so that `--help` need not import torch."""
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "gaussian", "identity")
 OUTPUTS = ("sigmoid", "softmax", "linear")
@@ -8,3 +8,4 @@ TASKS = ("classification", "regression")
 FULL_BATCH = ("lbfgs", "cg", "gd")
 STOCHASTIC = ("sgd", "adam")
 SCHEDULES = ("constant", "cosine", "inverse", "invscaling", "adaptive")
+ITERATIONS, EPOCHS = 500, 100  # by default

@@ -138,16 +138,21 @@ class Training:
                     with self._threads():
                         progress = next(records)
                     if watchers:
-                        self._store(progress.params)
+                        self.store(progress.params)
                         with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
                             for watcher in watchers:
                                 watcher(progress)
             finally:
                 if progress is not None:
-                    self._store(progress.params)
+                    self.store(progress.params)
         assert progress is not None
         # Tensors made in inference mode cannot be changed or differentiated outside it.
         return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
+
+    def store(self, params: Tensor) -> None:
+        """Put unrolled weights in the network."""
+        for values, parameter in self._beside_parameters(params):
+            parameter.detach().copy_(values)
 
     def _records(self, with_start: bool) -> Iterator[Progress]:
         solver, start, stopping = self.start_solver(), self._start, self.stopping
@@ -180,11 +185,8 @@ class Training:
         params, cost, reason = solver.ending(reason)
         best_iteration = None
         if stopping.best is not None and reason not in (StopReason.TARGET_COST, StopReason.ALL_CORRECT):
-            params, cost, best_iteration = (
-                stopping.best,
-                self.objective.value(stopping.best),
-                stopping.seen.best_iteration,
-            )
+            params, best_iteration = stopping.best, stopping.seen.best_iteration
+            cost = self.objective.value(params)
         last = self._record(solver, iterations, reason, params, cost, self._validation_cost(params))
         yield replace(last, best_iteration=best_iteration)
 
@@ -219,10 +221,6 @@ class Training:
         """Each of the network's parameters, after its part of an unrolled vector."""
         W, b = weights_and_biases(vector, self.net.architecture)
         return zip([*W, *b], self._parameters, strict=True)
-
-    def _store(self, params: Tensor) -> None:
-        for values, parameter in self._beside_parameters(params):
-            parameter.copy_(values)
 
 
 def require_memory(

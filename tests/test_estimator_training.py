@@ -226,15 +226,16 @@ def test_a_rate_that_diverges_is_named_and_costs_no_model(solver, rate):
     assert np.array_equal(model.predict(X), before) and len(model.loss_curve_) == 3
 
 
-def test_ctrl_c_keeps_the_model_so_far(monkeypatch, capsys):
+@pytest.mark.parametrize("settings", [{}, {"early_stopping": True, "learning_rate_init": 2}])
+def test_ctrl_c_keeps_the_model_so_far(settings, monkeypatch, capsys):
     def interrupt(self, progress, watch=History.watch):
         watch(self, progress)
         if progress.iterations == 3:
             raise KeyboardInterrupt
 
-    expected = BackpropClassifier(solver="adam", max_iter=3, random_state=0).fit(X, y)
+    expected = BackpropClassifier(solver="adam", max_iter=3, random_state=0, **settings).fit(X, y)
     monkeypatch.setattr(History, "watch", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         model = clone(expected).set_params(max_iter=50, verbose=True).fit(X, y)
     assert_same_weights(model, expected, 0)
-    assert capsys.readouterr().out.splitlines()[-1] == f"Iteration 3, loss = {expected.loss_:.8f}"
+    assert f"Iteration 3, loss = {expected.loss_:.8f}" in capsys.readouterr().out.splitlines()

@@ -58,6 +58,16 @@ def test_a_run_from_before_checkpoints_can_start_a_new_one(name, capsys):
     assert trained(data, "--label", -1, "--init", "old", "--iterations", 0)["train_accuracy"] == 1
 
 
+def test_format_4_predicts_as_it_did_and_goes_on_as_it_would_have(capsys):
+    answers = predicted(capsys, write([["town", "size"], ["BONN", "-2"]]), run=SAVED / "format_4")
+    assert answers[1][0] == "süß" and float(answers[1][1]) == pytest.approx(0.3740856, abs=1e-6)
+    shutil.copytree(SAVED / "format_4", "saved/run")
+    shutil.copy(SAVED / "shop.csv", "saved")
+    summary = trained("--resume", out="saved/run")
+    assert (summary["epochs"], summary["evaluations"], summary["best_iteration"]) == (10, 60, 10)
+    assert summary["cost"] == pytest.approx(0.2919550454351991, rel=1e-9)
+
+
 def test_format_3_goes_on_as_it_would_have():
     shutil.copytree(SAVED / "format_3", "saved/run")
     shutil.copy(SAVED / "shop.csv", "saved")

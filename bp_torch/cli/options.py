@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
 from bp_torch.errors import InputError
-from bp_torch.solvers.recipe import Recipe, counted_in
 
 if TYPE_CHECKING:
     import torch
 
     from bp_torch.data.readers import Request
     from bp_torch.network import Network
+    from bp_torch.solvers.recipe import Recipe
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
 
@@ -77,7 +77,9 @@ def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
     return Request(**{name: getattr(options, name) for name in names}, precise=precise)
 
 
-def recipe_of(options: argparse.Namespace) -> Recipe:
+def recipe_of(options: argparse.Namespace) -> "Recipe":
+    from bp_torch.solvers.recipe import Recipe, counted_in
+
     counted_in(options.optimizer, None, options.epochs)
     names = ("optimizer", "iterations", "target_cost", "until_correct", "patience", "learning_rate", "batch_size")
     settings = {name: getattr(options, name) for name in (*names, "schedule", "shuffle", "momentum", "nesterov")}

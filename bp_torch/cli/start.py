@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from bp_torch.architecture import Architecture
-from bp_torch.choices import STOCHASTIC
+from bp_torch.choices import ITERATIONS, STOCHASTIC
 from bp_torch.cli.options import device_of, new_network, reading_of, recipe_of
 from bp_torch.cli.record import difference, flag_of
 from bp_torch.data.dataset import Dataset
@@ -20,7 +20,6 @@ from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.folder import Folder
 from bp_torch.runs.scores import scores
 from bp_torch.runs.trials import KeptTrials
-from bp_torch.solvers.recipe import ITERATIONS
 from bp_torch.training import Training, require_memory
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from bp_torch import choices
+from bp_torch.choices import EPOCHS, ITERATIONS
 from bp_torch.cli.options import Command
-from bp_torch.solvers.recipe import EPOCHS, ITERATIONS
 
 
 def add_command(commands: Any) -> None:

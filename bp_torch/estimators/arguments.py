@@ -1,7 +1,7 @@
 """scikit-learn's constructor arguments, and what they come to in our terms."""
 
-import math
 import os
+import sys
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
@@ -83,7 +83,9 @@ class Arguments(BaseEstimator):
             raise InputError(f'device is {self.device!r}, but PyTorch finds no such GPU; use "cpu" or "auto"')
         return device
 
-    def _recipe_and_lambda(self, rows: int, seed: int) -> tuple[Recipe, float]:
+    def _recipe_and_lambda(
+        self, rows: int, cost_over_loss: int, is_partial: bool, random: np.random.RandomState
+    ) -> tuple[Recipe, float]:
         """scikit-learn divides alpha by the rows in a batch, and we divide λ by all of them."""
         if self.solver == "lbfgs":
             return Recipe("lbfgs", self.max_iter, least_gradient=self.tol, most_evaluations=self.max_fun), self.alpha
@@ -92,18 +94,20 @@ class Arguments(BaseEstimator):
         batch_size = min(_AUTO_BATCH if isinstance(self.batch_size, str) else self.batch_size, rows)
         recipe = Recipe(
             "sgd" if self.solver == "sgd" else "adam",
-            self.max_iter,
+            1 if is_partial else self.max_iter,
             until_correct=False,
-            # It stops when the count passes n_iter_no_change.
-            patience=int(self.n_iter_no_change if self.n_iter_no_change < math.inf else self.max_iter) + 1,
-            tolerance=self.tol,
             learning_rate=self.learning_rate_init,
             batch_size=batch_size,
             power=self.power_t,
             shuffle=self.shuffle,
-            seed=seed,
+            seed=int(random.randint(2**32, dtype=np.uint32)),
         )
-        return replace(recipe, **self._update_rule()), self.alpha * rows / batch_size
+        rule = self._update_rule()
+        if not is_partial or rule.get("schedule") == "adaptive":
+            # scikit-learn stops when its count passes n_iter_no_change.
+            rule["patience"] = 1 + int(min(self.n_iter_no_change, sys.maxsize))
+            rule["tolerance"] = self.tol * (1 if self.early_stopping else cost_over_loss)
+        return replace(recipe, **rule), self.alpha * rows / batch_size
 
     def _update_rule(self) -> dict[str, Any]:
         if self.solver == "sgd":

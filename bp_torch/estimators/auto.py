@@ -6,23 +6,16 @@ docs/benchmarks.md says what the constants were chosen on, and what they were ch
 """
 
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils import sparsefuncs
 from torch import Tensor
 
+from bp_torch.estimators.units import Units
 from bp_torch.network import Network
 from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.updates import Update
-
-Values = NDArray[Any]
 
 _RATE = 0.02  # for a layer with 100 inputs; it goes as one over their root
 _USUAL_INPUTS = 100
@@ -32,15 +25,8 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 30, 60
 _USUAL_MAX_ITER, _LONGEST = 200, 3  # a higher max_iter lengthens the cycle in proportion, up to 3 times
 _STEPS_AT_FULL_RATE = 1000
 _ROWS_FOR_EACH_INPUT = 40  # with more, the decay is weaker; with fewer, the steps are shorter
-_LEAST_PACE = 0.4
 _SIGMOID_DECAY = 0.4  # a sigmoid is nearly straight until its weights are large
 _FIRST_START, _LAST_START = 0.7, 0.3  # times scikit-learn's starting weights
-
-_MEASURED_VALUES = 2**19
-_LEAST_MEASURED_ROWS = 1000
-_OUTLYING = 4  # standard deviations
-_NEGLIGIBLE = 1e-4  # a deviation, beside 1 or the largest if that is less
-_MOST_MAGNIFIED = 30
 
 
 def planned(recipe: Recipe, rows: int) -> Recipe:
@@ -60,49 +46,16 @@ def planned(recipe: Recipe, rows: int) -> Recipe:
     )
 
 
-@dataclass(frozen=True)
-class Units:
-    """The centre and the spread of each input, and the spread of each target."""
-
-    centres: Values
-    spreads: Values
-    of_targets: Values
-
-    @classmethod
-    def of(cls, X: Any, y: Values | None, weights: Values | None) -> Self:
-        """Give y only for a squared error."""
-        rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
-        most = len(rows) if sparse.issparse(X) else max(_LEAST_MEASURED_ROWS, _MEASURED_VALUES // X.shape[1])
-        if len(rows) > most:
-            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-        weights = np.ones(len(rows)) if weights is None else weights[rows]
-        centres, deviations, ranges = _without_outliers(X[rows], weights)
-        # What varies only by rounding, as the last component of a PCA may, is a constant.
-        rounding = np.maximum(4 * np.finfo(X.dtype).eps * np.abs(centres), _NEGLIGIBLE * min(1, deviations.max()))
-        varies = deviations > rounding
-        usual = np.median(deviations[varies]) if varies.any() else 1.0
-        # Inputs of like sizes keep their proportions, which often say how much each matters. A pixel that is seldom
-        # lit has a small deviation but an ordinary range, and is not made much of.
-        spreads = np.clip(usual, deviations / 2, np.maximum(2 * deviations, ranges / 4))
-        spreads = np.where(varies, np.maximum(spreads, min(usual, 1) / _MOST_MAGNIFIED), usual)
-        spreads *= np.sqrt(np.mean((varies * deviations / spreads) ** 2)) or 1
-        spreads = np.where(varies, spreads, np.maximum(spreads, np.maximum(np.abs(centres), min(usual, 1))))
-        of_targets = np.ones(1) if y is None else _moments(y[rows], weights)[1]
-        return cls(centres, spreads, np.where(of_targets > 0, of_targets, 1))
-
-    @torch.no_grad()
-    def start(self, net: Network, objective: Objective) -> None:
-        """From random weights that suit standardised data, in place. It starts near the best constant answer."""
-        W, b = net.weights, net.biases
-        centres, spreads, of_targets = self.as_tensors(like=W[0])
-        W[0].mul_(_FIRST_START / spreads)
-        b[0].mul_(_FIRST_START)
-        W[-1].mul_(_LAST_START * of_targets[:, None])
-        b[-1].copy_(objective.best_constant()[:, 0])
-        b[0].sub_((W[0] * centres).sum(1))
-
-    def as_tensors(self, like: Tensor) -> list[Tensor]:
-        return [torch.tensor(each, device="cpu").to(like) for each in (self.centres, self.spreads, self.of_targets)]
+@torch.no_grad()
+def start(units: Units, net: Network, objective: Objective) -> None:
+    """From random weights that suit standardised data, in place. It starts near the best constant answer."""
+    W, b = net.weights, net.biases
+    centres, spreads, of_targets = units.as_tensors(like=W[0])
+    W[0].mul_(_FIRST_START / spreads)
+    b[0].mul_(_FIRST_START)
+    W[-1].mul_(_LAST_START * of_targets[:, None])
+    b[-1].copy_(objective.best_constant()[:, 0])
+    b[0].sub_((W[0] * centres).sum(1))
 
 
 class InUnits:
@@ -125,11 +78,7 @@ class InUnits:
         W[-1].mul_(of_targets[:, None])
         b[-1].mul_(of_targets)
 
-        # Among rare counts, it is the rows that are not 0 that have something to teach.
-        rows = max(1, int(objective.targets.any(0).sum())) if objective.kind == "poisson" else objective.m
-        plenty = rows / shape.sizes[0] / _ROWS_FOR_EACH_INPUT
-        decay, pace = (min(1, 1 / plenty), min(1, max(_LEAST_PACE, math.sqrt(plenty)))) if is_planned else (0, 1)
-        decay *= _SIGMOID_DECAY if shape.activation == "sigmoid" else 1
+        decay, pace = _caution(objective) if is_planned else (0, 1)
         hidden_layers = max(1, len(shape.sizes) - 2)
         layers = zip(shape.sizes, split_layers(rates, shape), views(self._decay)[0], strict=False)
         for inputs, its_rates, its_decay in layers:
@@ -152,32 +101,13 @@ class InUnits:
         params.add_(self._step)
 
 
-def _without_outliers(X: Any, weights: Values) -> tuple[Values, Values, Values]:
-    """`_moments`, but where a few values such as −999 make most of a column's deviation, those of the others."""
-    means, deviations, ranges = _moments(X, weights)
-    suspects = np.flatnonzero(ranges > _OUTLYING * deviations)
-    if len(suspects) and not sparse.issparse(X):
-        columns, centres, spreads = X[:, suspects].astype(np.float64), means[suspects], deviations[suspects]
-        for _ in range(2):
-            shares = weights[:, None] * (np.abs(columns - centres) <= _OUTLYING * spreads)
-            shares /= shares.sum(0)
-            centres = (shares * columns).sum(0)
-            spreads = np.sqrt((shares * (columns - centres) ** 2).sum(0))
-        # In a column that is mostly one value, the few others are all that it has to say.
-        is_mostly_one = (shares * (np.abs(columns - centres) < spreads / 2)).sum(0) > 0.8
-        is_swamped = (3 * spreads < deviations[suspects]) & (spreads > 1e-9 * np.abs(centres)) & ~is_mostly_one
-        means[suspects[is_swamped]], deviations[suspects[is_swamped]] = centres[is_swamped], spreads[is_swamped]
-    return means, deviations, ranges
-
-
-def _moments(X: Any, weights: Values) -> tuple[Values, Values, Values]:
-    """Each column's mean, standard deviation and range. A constant's deviation is exactly 0."""
-    X = X.astype(np.float64)
-    if sparse.issparse(X):
-        (means, variances), (low, high) = sparsefuncs.mean_variance_axis(X, 0, weights), sparsefuncs.min_max_axis(X, 0)
-    else:
-        # With `einsum`, NumPy's threads are not woken to spin beside torch's.
-        shares, low, high = weights / weights.sum(), X.min(0), X.max(0)
-        X -= (means := np.einsum("i,ij->j", shares, X))
-        variances = np.einsum("i,ij,ij->j", shares, X, X)
-    return means, np.sqrt(variances) * (high > low), high - low
+def _caution(objective: Objective) -> tuple[float, float]:
+    """The weight decay, and what to multiply the steps by."""
+    shape = objective.architecture
+    # Among rare counts, it is the rows that are not 0 that have something to teach.
+    rows = max(1, int(objective.targets.any(0).sum())) if objective.kind == "poisson" else objective.m
+    plenty = rows / shape.sizes[0] / _ROWS_FOR_EACH_INPUT
+    decay = min(1, 1 / plenty) * (_SIGMOID_DECAY if shape.activation == "sigmoid" else 1)
+    # Fitting the noise costs a regression more than it costs an accuracy.
+    pace = max(0.2, plenty / 2) if shape.output == "linear" else max(0.4, math.sqrt(plenty))
+    return decay, min(1, pace)

@@ -3,14 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -26,13 +24,12 @@ from bp_torch.estimators import auto, coefs, logs
 from bp_torch.estimators.arguments import Arguments
 from bp_torch.estimators.history import History, outputs_averaged
 from bp_torch.estimators.outputs import outputs
+from bp_torch.estimators.units import Units, Values
 from bp_torch.network import Network
 from bp_torch.objective import Objective
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sparse import SparseRows
 from bp_torch.training import Progress, State, Training, require_memory
-
-Values = NDArray[Any]
 
 # From scikit-learn's name for the output to our output and cost.
 _HEADS = {
@@ -118,23 +115,19 @@ class Backprop(Arguments):
         like = net.weights[0]
         (X, Y, weights), held = self._split(X, Y, weights, random)
 
-        recipe, lam = self._recipe_and_lambda(len(Y), seed=int(random.randint(2**32, dtype=np.uint32)))
         is_planned = is_new and not is_partial and self._leaves_it_to_us()
+        recipe, lam = self._recipe_and_lambda(len(Y), outputs_averaged(kind, Y.shape[1]), is_partial, random)
         if is_planned:
             recipe = auto.planned(recipe, len(Y))
         may_run_out = not is_partial and (not is_planned or recipe.iterations > self.max_iter)
-        recipe.iterations = 1 if is_partial else min(recipe.iterations, self.max_iter)
-        if is_partial and recipe.schedule != "adaptive":
-            recipe = replace(recipe, patience=None, tolerance=None)
-        if recipe.tolerance:
-            recipe.tolerance *= outputs_averaged(kind, Y.shape[1])
+        recipe.iterations = min(recipe.iterations, self.max_iter)
 
         validation = held and (_rows(held[0], like), *held[1:])
         training = Training(net, _rows(X, like), Y, lam, recipe, kind, sample_weight=weights, validation=validation)
         units = None if is_new or self.solver != "auto" else vars(self).get("_units")
         if is_planned:
-            units = auto.Units.of(X, Y if kind == "squared_error" else None, weights)
-            units.start(net, training.objective)
+            units = Units.of(X, Y if kind == "squared_error" else None, weights)
+            auto.start(units, net, training.objective)
         if units is not None:
             training.adapt = partial(auto.InUnits, units, is_planned)
         if not is_new:
@@ -155,7 +148,9 @@ class Backprop(Arguments):
         shape = Architecture(sizes, self._hidden_activation(), _HEADS[head][0])
         if self.__sklearn_is_fitted__():
             return coefs.network_of(shape, self.coefs_, self.intercepts_).to(device)
-        require_memory(shape, len(Y), getattr(torch, X.dtype.name), device, self.solver != "lbfgs")
+        require_memory(
+            shape, 0 if sparse.issparse(X) else len(Y), getattr(torch, X.dtype.name), device, self.solver != "lbfgs"
+        )
         return coefs.network_of(shape, *coefs.random_coefs(shape, X.dtype, random)).to(device)
 
     def _split(self, X: Any, Y: Values, weights: Values | None, random: np.random.RandomState) -> tuple[Any, Any]:
@@ -191,6 +186,8 @@ class Backprop(Arguments):
             else:
                 result = api.train(training, watchers, folder)
         except KeyboardInterrupt:
+            if training.stopping.best is not None:
+                training.store(training.stopping.best)
             warnings.warn("Training interrupted by user.", stacklevel=4)
             return None
         assert result.stop_reason is not None

@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import is_multilabel, unique_labels
 from torch import Tensor
 
 from bp_torch.errors import InputError
-from bp_torch.estimators.base import Backprop, Values
+from bp_torch.estimators.base import Backprop
+from bp_torch.estimators.units import Values
 from bp_torch.objective import Objective
 
 

@@ -11,7 +11,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from bp_torch.estimators.base import Backprop, Values
+from bp_torch.estimators.base import Backprop
+from bp_torch.estimators.units import Values
 from bp_torch.objective import Objective
 
 

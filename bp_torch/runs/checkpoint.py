@@ -94,11 +94,11 @@ def settings_of(training: Training) -> dict[str, Any]:
 
 
 def checksum_of_weights(training: Training) -> list[float] | None:
-    """For each set that has weights, their total and a CRC-32."""
+    """For each set that has weights, their total and a CRC-32, rounded so that another machine's sums agree."""
     marks = []
     for each in filter(None, (training.objective, training.validation)):
         if each.weights is not None:
-            marks += [each.total, zlib.crc32(each.weights.contiguous().cpu().numpy().data)]
+            marks += [float(f"{each.total:.6g}"), zlib.crc32(each.weights.float().contiguous().cpu().numpy().data)]
     return marks or None
 
 

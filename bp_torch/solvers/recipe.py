@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-from bp_torch.choices import FULL_BATCH, SCHEDULES, STOCHASTIC
+from bp_torch.choices import EPOCHS, FULL_BATCH, ITERATIONS, SCHEDULES, STOCHASTIC
 from bp_torch.errors import InputError, real_number, require_choice, whole_number
 
 _STOCHASTIC = {"batch_size": 32, "schedule": "constant", "power": 0.5, "shuffle": True, "seed": None}
@@ -16,7 +16,6 @@ _OWN: dict[str, dict[str, Any]] = {
     "sgd": _STOCHASTIC | {"learning_rate": 0.1, "momentum": 0.0, "nesterov": False},
     "adam": _STOCHASTIC | {"learning_rate": 0.003, "betas": [0.9, 0.999], "epsilon": 1e-8},
 }
-ITERATIONS, EPOCHS = 500, 100  # by default
 LIMITS = (
     "iterations",
     "target_cost",
