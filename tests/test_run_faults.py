@@ -110,7 +110,8 @@ def test_a_cost_that_turns_to_nan_in_mid_run_leaves_the_weights_before_it(optimi
         X[0, 0] = torch.nan if progress.iterations == 3 and not progress.stop_reason else X[0, 0]
 
     net = twins(device=device)[0]
-    result = bp.fit(net, X, y, optimizer=optimizer, on_step=spoil)
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        result = bp.fit(net, X, y, optimizer=optimizer, on_step=spoil)
     assert (result.stop_reason, result.iterations, result.cost) == ("diverged", 3, records[3].cost)
     assert net.cost(*examples(40, device=device)).item() == pytest.approx(result.cost, rel=1e-12)
 

@@ -65,7 +65,9 @@ class Run:
             return result
 
     def _record(self, progress: Progress) -> None:
-        step, is_last = progress.iterations, progress.stop_reason is not None
+        step = progress.iterations
+        # Earlier weights that patience went back to do not belong at the end of a curve.
+        is_last = progress.stop_reason is not None and progress.best_iteration in (None, step)
         if self._dashboard is None:
             if self._saved is None:
                 self._write_checkpoint(State())
