@@ -115,6 +115,19 @@ def test_an_epoch_takes_each_row_once(m, size, seed):
     assert [record.cost for record in records] == pytest.approx([0.5] * 3)
 
 
+def test_each_epoch_has_a_new_order():
+    """At a rate of 1, a bias alone ends each epoch on the target of its last row."""
+    net, last = bp.Network([1, 1], output="linear"), set()
+    settings = {
+        "batch_size": 1,
+        "learning_rate": 1,
+        "seed": 0,
+        "on_step": lambda at: last.add(round(at.params[0].item())),
+    }
+    bp.fit(net, torch.zeros(50, 1), torch.arange(50.0), 0, "sgd", 6, **settings)
+    assert len(last) > 4
+
+
 def test_the_order_follows_the_seed_and_no_global_state():
     def weights(**settings):
         net = twins()[0]

@@ -1,15 +1,20 @@
 """sgd, adam, patience and weights on the command line, and resuming them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
-from data_helpers import load, predicted, raw_inputs, refusal, shop_rows, trained, write
+from data_helpers import command, load, predicted, raw_inputs, refusal, shop_rows, trained, write
 from helpers import examples, twins
 from hypothesis import given
 from hypothesis import strategies as st
+from kill_helpers import ticking_clock
 from run_helpers import assert_same_run, logged, summary
 
 import bp_torch as bp
+from bp_torch.runs import saver
+from bp_torch.runs.run import Run
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
@@ -115,6 +120,28 @@ def test_weights_change_the_answers_and_are_not_needed_to_predict(capsys):
         trained(data, *options.split(), "--hidden", 0, "--lambda", 0, out=f"run{k}")
         chances.append(float(predicted(capsys, write("a,b,c,d,e,f\n0,0,0,0,0,0\n", "new.csv"), run=f"run{k}")[1][-1]))
     assert chances[1] == pytest.approx(chances[2], abs=2e-3) and chances[1] > 2 * chances[0]
+
+
+def test_the_search_for_lambda_follows_the_weights_even_if_they_change_part_way(monkeypatch):
+    """Half of the rows are clean, and the rest have the opposite label."""
+    X = np.random.default_rng(0).normal(size=(120, 2)).round(2)
+    rows = [[*x, int((x[0] > 0) ^ (i % 2))] for i, x in enumerate(X)]
+
+    def data(of_the_rest):
+        return write([["a", "b", "label", "w"], *([*row, of_the_rest if i % 2 else 1] for i, row in enumerate(rows))])
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    options = ["--sample-weight", "w", "--hidden", 0, "--iterations", 9]
+    clean = trained(data(0.001), *options, out="clean")["lambda"]
+    assert clean < 1 < trained(data(1), *options, out="mixed")["lambda"]
+    with monkeypatch.context() as patch:
+        patch.setattr(saver, "time", ticking_clock())
+        patch.setattr(Run, "train", interrupt)
+        assert command("train", "data.csv", *options, "--out", "run") == 130
+    data(0.001)
+    assert Path("run/trials.safetensors").exists() and trained("--resume")["lambda"] == clean
 
 
 def test_a_file_s_own_validation_rows_are_weighted_too():
