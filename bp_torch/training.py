@@ -80,7 +80,6 @@ class Training:
         class_weight: ClassWeight | None = None,
         validation: Sequence[Any] | None = None,
     ) -> None:
-        self._started = time.perf_counter()
         self.net, self.recipe = net, recipe
         self._parameters = _checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
@@ -155,7 +154,9 @@ class Training:
             parameter.detach().copy_(values)
 
     def _records(self, with_start: bool) -> Iterator[Progress]:
-        solver, start, stopping = self.start_solver(), self._start, self.stopping
+        start, stopping = self._start, self.stopping
+        self._started = time.perf_counter()
+        solver = self.start_solver()
         iterations, stuck = start.iterations, None
         if start.memory:
             solver.recall(start.memory, start.evaluations)

@@ -75,3 +75,9 @@ def test_format_3_goes_on_as_it_would_have():
     assert (summary["iterations"], summary["evaluations"], summary["validation_examples"]) == (10, 12, 12)
     assert summary["cost"] == pytest.approx(0.08233968487756851, rel=1e-9)
     assert [step for step, _ in logged("saved/run")["cost/train"]] == list(range(11))
+
+
+def test_a_run_of_format_3_that_has_lost_one_of_its_own_options_is_damaged(capsys):
+    shutil.copytree(SAVED / "format_3", "run")
+    write((SAVED / "format_3" / "run.json").read_text().replace('"lam"', '"lan"'), "run/run.json")
+    assert "run.json is damaged" in refusal(capsys, "train", "--resume", "--out", "run")

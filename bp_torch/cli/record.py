@@ -29,6 +29,10 @@ FREE: dict[str, type] = {
     **dict.fromkeys(("data", "test", "device"), str),
     **{"iterations": int, "target_cost": float, "until_correct": bool},  # epochs are kept as iterations
 }
+_SINCE_FORMAT_4 = (
+    *("batch_size", "momentum", "nesterov", "schedule", "shuffle"),
+    *("sample_weight", "class_weight", "patience", "until_correct"),
+)
 _PATHS = ("data", "test", "init")
 _MARKED_BYTES = 2**20
 _MARKED_FILES = 1000
@@ -50,10 +54,11 @@ class Record:
         try:
             facts = json.loads(path.read_bytes())
             require_known_version(path, facts["format_version"])
-            options = {}
+            kept, options = facts["options"], {}
+            if facts["format_version"] < 4:
+                kept = dict.fromkeys(_SINCE_FORMAT_4) | kept
             for name, kind in (FIXED | READING | FREE).items():
-                # Format 3 has no entry for the options that came later.
-                value = facts["options"][name] if facts["format_version"] > 3 else facts["options"].get(name)
+                value = kept[name]
                 if type(value) not in (kind, type(None), *[int] * (kind is float)):
                     raise TypeError(f"{name} is {value!r}")
                 options[name] = _found(value, folder) if name in _PATHS and value else value
