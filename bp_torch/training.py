@@ -188,7 +188,9 @@ class Training:
         if stopping.best is not None and reason not in (StopReason.TARGET_COST, StopReason.ALL_CORRECT):
             params, best_iteration = stopping.best, stopping.seen.best_iteration
             cost = self.objective.value(params)
-        last = self._record(solver, iterations, reason, params, cost, self._validation_cost(params))
+        if params is not solver.params:
+            validation_cost = self._validation_cost(params)
+        last = self._record(solver, iterations, reason, params, cost, validation_cost)
         yield replace(last, best_iteration=best_iteration)
 
     def _record(

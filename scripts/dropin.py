@@ -1,6 +1,5 @@
 """The benchmark of the estimators beside scikit-learn's, which is credited with its better number of BLAS threads."""
 
-import gzip
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -8,10 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from peers import Task
 from tables import FASHION
-from timing import Entry, contest
+from timing import Entry, by_blas_threads, contest
+
+from bp_torch.data.readers.idx import read_array
 
 Split = tuple[Any, Any, Any, Any]  # training and test X, then training and test y
 
@@ -32,7 +32,7 @@ def estimators(task: Task, repeats: int) -> None:
             (solver, ""): partial(fit, partial(ours, solver=solver), data) for solver in ("auto", "adam")
         }
         is_long = len(data[2]) > 10_000  # a fit takes minutes, and is quicker on every thread than on one
-        entries |= _with_threads(partial(fit, MLPClassifier, data), tries_one=not is_long)
+        entries |= by_blas_threads("peer", partial(fit, MLPClassifier, data), tries_one=not is_long)
         results = contest(entries, 1 if is_long else max(1, repeats // 3), warm_up=not is_long)
         cells = {key: f"{seconds:.3g} s ({score:.1%})" for key, (seconds, score) in results.items()}
         own = [f"{cells[key]} | {results['peer'][0] / results[key][0]:.2f}x" for key in ("auto", "adam")]
@@ -48,7 +48,7 @@ def predicting(task: Task, repeats: int) -> None:
     def predict(model: Any, rows: Any, times: int, _: int) -> Callable[[], float]:
         for _ in range(times):
             model.predict(rows)
-        return float
+        return lambda: 0.0  # there is nothing to score
 
     digits, labels = task.X.cpu().numpy(), task.y.cpu().numpy()
     sets = {"digits, float32": (digits, labels), "digits, float64": (digits.astype(float), labels)}
@@ -58,7 +58,7 @@ def predicting(task: Task, repeats: int) -> None:
             theirs, ours = (make(max_iter=5, random_state=0).fit(X, y) for make in (MLPClassifier, BackpropClassifier))
         for count, times in ((100_000, 1), (1, 200)):
             rows = X[np.arange(count) % len(X)]
-            entries = _with_threads(partial(predict, theirs, rows, times))
+            entries = by_blas_threads("peer", partial(predict, theirs, rows, times))
             results = contest(entries | {("ours", ""): partial(predict, ours, rows, times)}, max(1, repeats // 2))
             peer, own = (1000 * results[key][0] / times for key in ("peer", "ours"))
             print(f"| {name} | {count:,} | {peer:.3g} ms | {own:.3g} ms | {peer / own:.2f}x |", flush=True)
@@ -95,18 +95,6 @@ def scores(task: Task, repeats: int) -> None:
         print(f"| Mean | {' | '.join(f'{score:.3f}' for score in np.mean(rows, 0))} |")
 
 
-def _with_threads(entry: Entry, tries_one: bool = True) -> dict[tuple[str, str], Entry]:
-    from threadpoolctl import ThreadpoolController
-
-    libraries = ThreadpoolController()
-
-    def limited(threads: int, seed: int) -> Callable[[], float]:
-        with libraries.limit(limits=threads, user_api="blas"):
-            return entry(seed)
-
-    return {("peer", str(n)): partial(limited, n) for n in sorted({torch.get_num_threads(), *[1] * tries_one})}
-
-
 def _to_fit(task: Task) -> Iterator[tuple[str, Split]]:
     from sklearn import datasets
     from sklearn.model_selection import train_test_split
@@ -127,15 +115,11 @@ def _to_fit(task: Task) -> Iterator[tuple[str, Split]]:
         print(f"Skipping Fashion-MNIST: there is no {FASHION}", file=sys.stderr)
         return
     parts = ("train", "t10k")
-    images = [_idx(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 784) for part in parts]
-    y_train, y_test = (_idx(f"{part}-labels-idx1-ubyte.gz", 8) for part in parts)
+    images = [read_array(FASHION / f"{part}-images-idx3-ubyte.gz").reshape(-1, 784) for part in parts]
+    y_train, y_test = (read_array(FASHION / f"{part}-labels-idx1-ubyte.gz") for part in parts)
     for dtype in ("float32", "float64"):
         X_train, X_test = (each.astype(dtype) / 255 for each in images)
         yield f"Fashion-MNIST, {dtype}", (X_train, X_test, y_train, y_test)
-
-
-def _idx(name: str, header: int) -> Any:
-    return np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8, offset=header)
 
 
 def _classifications() -> dict[str, tuple[Any, Any]]:

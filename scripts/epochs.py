@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from peers import Task, network
-from timing import Entry, contest
+from timing import Entry, by_blas_threads, contest
 from torch import nn
 
 import bp_torch as bp
@@ -75,19 +75,17 @@ def _pytorch(task: Task, size: int, count: int) -> Entries:
 
 def _sklearn(task: Task, size: int, count: int) -> Entries:
     from sklearn.neural_network import MLPClassifier
-    from threadpoolctl import ThreadpoolController
 
-    X, y, libraries = task.X.numpy(), task.y.numpy(), ThreadpoolController()
+    X, y = task.X.numpy(), task.y.numpy()
     settings = {"solver": "sgd", "momentum": 0, "nesterovs_momentum": False, "learning_rate_init": RATES[size]}
     settings |= {"alpha": task.lam * size / len(y), "batch_size": size, "max_iter": count}
 
-    def train(threads: int, seed: int) -> Callable[[], float]:
-        with libraries.limit(limits=threads, user_api="blas"), warnings.catch_warnings(action="ignore"):
+    def train(seed: int) -> Callable[[], float]:
+        with warnings.catch_warnings(action="ignore"):
             model = MLPClassifier([25], "logistic", random_state=seed, **settings).fit(X, y)
         return partial(model.score, X, y)
 
-    for threads in sorted({1, torch.get_num_threads()}):
-        yield ("scikit-learn", str(threads)), partial(train, threads)
+    yield from by_blas_threads("scikit-learn", train).items()
 
 
 def _jax(task: Task, size: int, count: int) -> Entries:

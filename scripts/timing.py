@@ -8,6 +8,7 @@ from statistics import mean, median
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
@@ -22,6 +23,17 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter() - started, result
+
+
+def by_blas_threads(name: str, entry: Entry, tries_one: bool = True) -> dict[tuple[str, str], Entry]:
+    """A contestant that runs on NumPy, once with every thread and once with one."""
+    libraries = ThreadpoolController()
+
+    def limited(threads: int, seed: int) -> Callable[[], float]:
+        with libraries.limit(limits=threads, user_api="blas"):
+            return entry(seed)
+
+    return {(name, str(n)): partial(limited, n) for n in sorted({torch.get_num_threads(), *[1] * tries_one})}
 
 
 def contest(

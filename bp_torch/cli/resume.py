@@ -74,12 +74,12 @@ def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Nam
 def _settled(checkpoint: "Checkpoint") -> dict[str, Any]:
     """The options that may have been left to the data or to --init."""
     settings = checkpoint.settings
-    shape = {"hidden": settings["sizes"][1:-1], "activation": settings["activation"], "output": settings["output"]}
-    fit = {"cost": settings["cost_function"], "lam": settings["lambda"], "dtype": settings["dtype"]}
-    fit |= {name: settings[name] for name in settings.keys() & FIXED.keys() - {"seed"}}
+    # The solver's seed, which a full-batch one lacks, is not the option.
+    fit = {name: settings[name] for name in FIXED if name in settings and name != "seed"}
+    fit |= {"hidden": settings["sizes"][1:-1], "cost": settings["cost_function"], "lam": settings["lambda"]}
     if checkpoint.fingerprint is not None:
         fit["task"] = "classification" if checkpoint.model.classes else "regression"
-    return shape | fit | (checkpoint.model.split or {})
+    return fit | (checkpoint.model.split or {})
 
 
 def _claim_newest(asked: Record, has_iterations: bool) -> Folder | None:

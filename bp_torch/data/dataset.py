@@ -30,9 +30,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     held: NDArray[np.bool_] | None = None  # for each row read, whether it was set aside for validation
     split: dict[str, Any] | None = None  # the --seed and --validation that chose those rows
-    weights: dict[str, Tensor] = field(
-        default_factory=dict
-    )  # of the rows of "train" and "validation", if they have any
+    weights: dict[str, Tensor] = field(default_factory=dict)  # of the rows of "train" and "validation"
 
     def to(self, device: torch.device) -> Self:
         return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

@@ -1,6 +1,7 @@
 """Fitting, as the classifier and the regressor both do it."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 from torch import Tensor
 
@@ -44,7 +45,7 @@ _FOR_A_PARTIAL_FIT = ("update.", "patience.", "stochastic.slowdowns")
 _SMALL = 2**20  # values; a sparse matrix that is this small, or a quarter full, is quicker written out
 
 
-class Backprop(Arguments):
+class Backprop(Arguments, ABC):
     """Between calls it holds only NumPy arrays, so it pickles, and opens without the device that it was fitted on."""
 
     log_dir_: Path
@@ -65,13 +66,13 @@ class Backprop(Arguments):
         tags.input_tags.sparse = True
         return tags
 
+    @abstractmethod
     def _targets(self, y: Any, is_partial: bool) -> tuple[Values, str]:
         """A column for each output unit, and scikit-learn's name for their activation."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _validation_score(self, validation: Objective, params: Tensor) -> float:
         """What `score` would give."""
-        raise NotImplementedError
 
     @contextmanager
     def _attempt(self) -> Iterator[None]:
@@ -109,6 +110,8 @@ class Backprop(Arguments):
             dtype=(np.float64, np.float32),
             reset=is_new,
         )
+        if y.ndim == 2 and y.shape[1] == 1:
+            y = column_or_1d(y, warn=True)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         Y, head = self._targets(y, is_partial)
         net, kind = self._network(X, Y, head, random), _HEADS[head][1]

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import is_multilabel, unique_labels
 from torch import Tensor
@@ -68,8 +67,6 @@ class BackpropClassifier(ClassifierMixin, Backprop):
         self._is_multilabel, self._is_sparse = is_multilabel(y), sparse.issparse(y)
 
     def _targets(self, y: Any, is_partial: bool) -> tuple[Values, str]:
-        if y.ndim == 2 and y.shape[1] == 1:
-            y = column_or_1d(y, warn=True)
         if not hasattr(self, "classes_"):
             self._learn_classes(y)
         if y.shape[1:] != (len(self.classes_),) * self._is_multilabel:

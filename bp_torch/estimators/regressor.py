@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.neural_network import MLPRegressor
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
@@ -46,8 +46,6 @@ class BackpropRegressor(RegressorMixin, Backprop, _Loss):
         return h[:, 0] if h.shape[1] == 1 else h
 
     def _targets(self, y: Any, is_partial: bool) -> tuple[Values, str]:
-        if y.ndim == 2 and y.shape[1] == 1:
-            y = column_or_1d(y, warn=True)
         Y = check_array(y, ensure_2d=False, dtype=(np.float64, np.float32), input_name="y", estimator=self)
         return Y.reshape(len(Y), -1), "exp" if self.loss == "poisson" else "identity"
 

@@ -16,13 +16,8 @@ _OWN: dict[str, dict[str, Any]] = {
     "sgd": _STOCHASTIC | {"learning_rate": 0.1, "momentum": 0.0, "nesterov": False},
     "adam": _STOCHASTIC | {"learning_rate": 0.003, "betas": [0.9, 0.999], "epsilon": 1e-8},
 }
-LIMITS = (
-    "iterations",
-    "target_cost",
-    "until_correct",
-    "least_gradient",
-    "most_evaluations",
-)  # they leave the path as it is
+# These end a fit, and may change when it goes on.
+LIMITS = ("iterations", "target_cost", "until_correct", "least_gradient", "most_evaluations")
 
 
 @dataclass

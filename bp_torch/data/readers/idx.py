@@ -43,20 +43,20 @@ def read_folder(folder: Path) -> Table:
 
 def read(path: Path) -> Table:
     """A file of images, with the file of labels that lies beside it."""
-    images = _array(path)
+    images = read_array(path)
     if images.ndim == 1:
         raise InputError(f"{path} is an IDX file of labels alone; name its folder, or the file of images")
     prefix, is_named, _ = path.name.lower().rpartition("images")
     beside = sorted(path.parent.iterdir()) if is_named else []
     label_files = [each for each in beside if each.name.lower().startswith(prefix + "labels") and each.is_file()]
-    labels = _array(label_files[0]) if label_files else None
+    labels = read_array(label_files[0]) if label_files else None
     if labels is not None and labels.shape != images.shape[:1]:
         raise InputError(f"{path} has {len(images):,} images, but {label_files[0].name} has {labels.size:,} labels")
     no_label = "" if label_files else f"{path} has no labels; expected a file {prefix}labels-idx1-ubyte beside it"
     return arrays.table_of(str(path), images, labels, "C", form="IDX", no_label=no_label)
 
 
-def _array(path: Path) -> Values:
+def read_array(path: Path) -> Values:
     with files.opened(path) as file:
         if not recognises(head := file.read(4)):
             files.refuse_known_misfit(path, head + file.read(1000))
