@@ -11,7 +11,8 @@ Examples are columns. Layer l, counted from 0, has s inputs and n units, and the
     z[l]      (n, m)   weighted sums
     delta[l]  (n, m)   ∂J/∂z[l]
 
-`product(A, B)` is A B, and `affine(W, a, b)` is W a + b. Any leading axes are carried along.
+`product(A, B)` is A B, and `affine(W, a, b)` is W a + b. Any leading axes are carried along:
+a stack of networks is one such axis, and its λ has one entry for each network.
 """
 
 from collections.abc import Sequence
@@ -59,11 +60,11 @@ def gradients(delta: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
     return product(delta, a.mT), delta.sum(-1)
 
 
-def penalty(W: Sequence[Tensor], lam: float, m: float) -> Tensor:
+def penalty(W: Sequence[Tensor], lam: float | Tensor, m: float) -> Tensor:
     """λ/2m Σ W², over every layer. Biases are left out."""
     return lam / (2 * m) * reduce(add, [(weights * weights).sum((-2, -1)) for weights in W])
 
 
-def penalty_gradient(W: Tensor, lam: float, m: float) -> Tensor:
+def penalty_gradient(W: Tensor, lam: float | Tensor, m: float) -> Tensor:
     """λ/m W."""
     return lam / m * W

@@ -20,9 +20,9 @@ _WIDEST_LAYER = 128  # units; MKL shares a wider layer among threads well enough
 class Pieces:
     """How to cut the examples of X. With a count of 1, nothing is cut and no axis is added."""
 
-    def __init__(self, X: Tensor, sizes: Sequence[int]) -> None:
+    def __init__(self, X: Tensor, sizes: Sequence[int], keep_whole: bool = False) -> None:
         self.examples = X.numel() // sizes[0]
-        self.count = _count(X, self.examples, sizes)
+        self.count = 1 if keep_whole else _count(X, self.examples, sizes)
 
     def cut(self, columns: Tensor) -> Tensor:
         """(rows, examples) → (count, rows, length)"""

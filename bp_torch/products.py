@@ -37,6 +37,8 @@ def product(A: Tensor, B: Tensor) -> Tensor:
     """A B."""
     if B.is_sparse:
         return torch.sparse.mm(B.mT, A.mT.contiguous()).mT
+    if A.ndim == 3 and B.ndim == 2:  # the networks of a stack share their inputs, and so one product
+        return product(A.flatten(0, 1), B).unflatten(0, A.shape[:2])
     if _suits_onednn(A, B):
         return torch.ops.mkldnn._linear_pointwise(A, B.mT, None, "none", [], "")
     if A.ndim == 2 and B.ndim == 3:
@@ -47,10 +49,12 @@ def product(A: Tensor, B: Tensor) -> Tensor:
 
 def affine(W: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """W a + b, with b added to every column."""
-    if W.ndim > 2 or a.is_sparse or _suits_onednn(W, a):
+    if W.ndim == 3 and a.ndim == 2:
+        return affine(W.flatten(0, 1), a, b.flatten()).unflatten(0, b.shape)
+    if W.ndim > 3 or a.is_sparse or _suits_onednn(W, a):
         return product(W, a) + b[..., None]
     if a.ndim == 3:
-        return torch.baddbmm(b[:, None], W.expand(a.shape[0], -1, -1), a)
+        return torch.baddbmm(b[..., None], W.expand(a.shape[0], -1, -1), a)
     return torch.addmm(b[:, None], W, a)
 
 

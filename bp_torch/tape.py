@@ -65,7 +65,7 @@ class _Call(NamedTuple):
         if name == "__rsub__":
             name, args = "sub", args[::-1]
         if name in _ARITHMETIC:  # a Python number would be made into a tensor each time
-            operands = [each if isinstance(each, Tensor) else result.new_full((), each) for each in args]
+            operands = [each if isinstance(each, Tensor) else result.new_tensor(each) for each in args]
             return partial(_ARITHMETIC[name], *operands, **kwargs, out=result)
         if name == "sum":
             return partial(torch.sum, args[0], *args[1:] or [None], **kwargs, out=result)
