@@ -9,8 +9,9 @@ BIN = $(VENV)/bin
 train: setup
 	$(BIN)/python scripts/train.py $(ARGS)
 
+# Idle threads must not spin, or the two processes slow each other down.
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -q $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 $(ARGS)
 
 dashboard: setup
 	$(BIN)/tensorboard --logdir runs $(ARGS)

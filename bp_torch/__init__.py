@@ -9,16 +9,18 @@ if TYPE_CHECKING:
     from bp_torch.check.gradients import assert_gradients, check_gradients
     from bp_torch.course import cost_and_gradient
     from bp_torch.data.digits import load_digits
-    from bp_torch.errors import InputError
+    from bp_torch.errors import InputError, RankError
     from bp_torch.exchange.export import export
     from bp_torch.explanation import explain
     from bp_torch.network import Network
     from bp_torch.runs.model import load
     from bp_torch.solvers.stops import StopReason
+    from bp_torch.sweeps.api import sweep
 
 __all__ = [
     "InputError",
     "Network",
+    "RankError",
     "StopReason",
     "assert_gradients",
     "check_cost_function",
@@ -29,12 +31,14 @@ __all__ = [
     "fit",
     "load",
     "load_digits",
+    "sweep",
 ]
 
 # Names are imported on first use, so that `bp-torch --help` does not wait for torch.
 _MODULES = {
     "InputError": "errors",
     "Network": "network",
+    "RankError": "errors",
     "StopReason": "solvers.stops",
     "assert_gradients": "check.gradients",
     "check_cost_function": "check.cost_function",
@@ -45,6 +49,7 @@ _MODULES = {
     "fit": "api",
     "load": "runs.model",
     "load_digits": "data.digits",
+    "sweep": "sweeps.api",
 }
 
 

@@ -5,16 +5,23 @@ import shlex
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from bp_torch.errors import InputError
+from bp_torch import memory
+from bp_torch.errors import InputError, real_number
 from bp_torch.network import Network
 from bp_torch.solvers.recipe import Recipe, counted_in
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
+from bp_torch.together import fit_together
 from bp_torch.training import Progress, Training, Watcher
 from bp_torch.weighting import ClassWeight
 
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
+
+@memory.naming_a_full_gpu()
 def fit(
     net: Network,
     X: Array,
@@ -45,6 +52,7 @@ def fit(
     image_shape: tuple[int, int] | None = None,
     resume: bool = False,
     on_step: Watcher | None = None,
+    group: "ProcessGroup | None" = None,
 ) -> Progress:
     """Train `net` in place, and say where it ended and why. Frozen parameters stay as they are.
 
@@ -77,6 +85,7 @@ def fit(
         image_shape: (height, width), if each row of X is an image unrolled by columns. The run then has pictures.
         resume: Go on from the checkpoint in `log_dir`, if there is one, to `iterations` or `epochs` in all.
         on_step: Called with the `Progress` at the start, after each iteration and on stopping.
+        group: Of `torch.distributed`. Each of its ranks calls `fit` with its own rows, and all end with one network.
     """
     recipe = Recipe(
         optimizer,
@@ -95,10 +104,20 @@ def fit(
         betas=betas,
         epsilon=epsilon,
     )
-    training = Training(
-        net, X, y, lam, recipe, kind, sample_weight=sample_weight, class_weight=class_weight, validation=validation
-    )
-    result = train(training, [] if on_step is None else [on_step], log_dir, image_shape, resume)
+    watchers = [] if on_step is None else [on_step]
+
+    def lead(rows: Sequence[Any], held: Sequence[Any] | None, watchers: Sequence[Watcher]) -> Progress:
+        X, y, weights = rows
+        training = Training(
+            net, X, y, lam, recipe, kind, sample_weight=weights, class_weight=class_weight, validation=held
+        )
+        return train(training, watchers, log_dir, image_shape, resume)
+
+    if group is None:
+        result = lead((X, y, sample_weight), validation, watchers)
+    else:
+        settings = vars(recipe) | {"lam": real_number("lam (λ)", lam)}
+        result = fit_together(group, net, (X, y, sample_weight), validation, kind, settings, watchers, lead)
     if result.stop_reason == StopReason.DIVERGED:
         message = f"training stopped because {result.stop_reason.explanation}. The network has the last good weights"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""The error for a caller's mistake, and the checks of plain arguments that raise it."""
+"""The errors, and the checks of plain arguments that raise one."""
 
 import math
 from collections.abc import Collection
@@ -8,6 +8,10 @@ from typing import Any
 
 class InputError(ValueError):
     """A mistake in what the caller gave. The message says what was given and what was expected."""
+
+
+class RankError(RuntimeError):
+    """Another process of the same fit has stopped."""
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

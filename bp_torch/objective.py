@@ -1,9 +1,10 @@
 """J and its gradient as functions of one vector: what the solvers and the course's interface see."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -12,18 +13,22 @@ from bp_torch import activations, costs, equations, weighting
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError, real_number
 from bp_torch.pieces import Pieces, join
-from bp_torch.sparse import SparseRows
-from bp_torch.tensors import Array, as_inputs, as_targets, as_tensor, class_indices, labels_of, require_finite
+from bp_torch.tensors import Array, Rows, as_inputs, as_targets, as_tensor, class_indices, labels_of, require_finite
 
 # Inputs and activations in one block of rows. It bounds memory, and on a CPU keeps the block in cache from the
 # forward pass to the backward one.
 _BLOCK_VALUES_ON_CPU = 2**22
 _BLOCK_VALUES_ELSEWHERE = 2**27
+_BLOCKS_IN_A_STACK = 4  # its block is so many times as large; from 2 to 8 the time moves by under a tenth
 _LEAST_MEAN = 1e-6  # under a logarithm
 
 
 Tally = Callable[[Tensor, Tensor], object]
 """Takes a block's shares, and the cost of each output of each of its examples."""
+
+
+class StartOverflowsError(InputError):
+    """No step can be taken."""
 
 
 class Block(NamedTuple):
@@ -35,7 +40,9 @@ class Block(NamedTuple):
 
 
 def summing_into(total: Tensor) -> Tally:
-    return lambda shares, values: total.add_((shares * values).sum())
+    """`total` has no axes, or one for the networks of a stack."""
+    axes = (-2, -1) if total.ndim else None
+    return lambda shares, values: total.add_((shares * values).sum(axes))
 
 
 def unroll(thetas: Iterable[Tensor]) -> Tensor:
@@ -45,7 +52,7 @@ def unroll(thetas: Iterable[Tensor]) -> Tensor:
 
 def split_layers(params: Tensor, architecture: Architecture) -> Sequence[Tensor]:
     """Each layer's part of an unrolled vector, as a view."""
-    return params.split_with_sizes([units * columns for units, columns in architecture.theta_shapes])
+    return params.split_with_sizes([units * columns for units, columns in architecture.theta_shapes], -1)
 
 
 def weights_and_biases(
@@ -53,19 +60,29 @@ def weights_and_biases(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Each layer's W and b, as views of a contiguous unrolled vector; or of one that has each W row by row."""
     W, b, start = [], [], params.storage_offset()
+    stack, apart = params.shape[:-1], params.stride()[:-1]
     for units, columns in architecture.theta_shapes:
-        b.append(params.as_strided((units,), (1,), start))
-        W.append(params.as_strided((units, columns - 1), (columns - 1, 1) if by_rows else (1, units), start + units))
+        strides = (columns - 1, 1) if by_rows else (1, units)
+        b.append(params.as_strided((*stack, units), (*apart, 1), start))
+        W.append(params.as_strided((*stack, units, columns - 1), (*apart, *strides), start + units))
         start += units * columns
     return W, b
 
 
-def block_rows(architecture: Architecture, like: Tensor) -> int:
+def block_rows(architecture: Architecture, like: Tensor, networks: int = 1) -> int:
     """How many rows go through the network at once."""
     values = _BLOCK_VALUES_ON_CPU if like.is_cpu else _BLOCK_VALUES_ELSEWHERE
     # Inputs are views, but a sweep makes some six new values for each unit.
-    by_units = max(32, values // 8 // sum(architecture.sizes[1:]))
+    by_units = max(32, values // 8 // sum(architecture.sizes[1:]) // math.ceil(networks / _BLOCKS_IN_A_STACK))
     return min(by_units, max(1024, values // sum(architecture.sizes)))
+
+
+def checked_inputs(X: Array, architecture: Architecture, like: Tensor) -> Tensor:
+    X = as_inputs(as_tensor("X", X).detach(), architecture.sizes[0], like)
+    if X.ndim != 2:
+        raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {architecture.sizes[0]})")
+    require_finite("X", X)
+    return X
 
 
 class Objective:
@@ -77,7 +94,7 @@ class Objective:
     def __init__(
         self,
         architecture: Architecture,
-        X: Array | SparseRows,
+        X: Array | Rows,
         y: Array,
         lam: float,
         kind: str,
@@ -89,12 +106,8 @@ class Objective:
         self.architecture = architecture
         self.g = activations.for_layers(len(sizes) - 1, architecture.activation, output)
         self.kind, self.cost = kind, costs.select(kind, output)
-        self.lam = real_number("lam (λ)", lam)
-        if not isinstance(X, SparseRows):
-            X = as_inputs(as_tensor("X", X).detach(), sizes[0], like)
-            if X.ndim != 2:
-                raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {sizes[0]})")
-            require_finite("X", X)
+        self.lam: Any = real_number("lam (λ)", lam)  # for a stack, a column
+        X = X if isinstance(X, Rows) else checked_inputs(X, architecture, like)
         self.X, self.m = X, len(X)
         shaped_as_X = like.new_empty(()).expand(X.shape)
         self.targets = as_targets(as_tensor("y", y).detach(), shaped_as_X, sizes[-1], output, kind)
@@ -103,10 +116,23 @@ class Objective:
         self.weights = None if weights is None else (weights / self.total * self.m).to(self.targets)  # their mean is 1
         self.block_rows = block_rows(architecture, like)
 
+    def with_lambda(self, lam: float | Tensor) -> Self:
+        """On the same rows. Given a column, it takes a stack of networks: a row of parameters for each λ."""
+        other = copy.copy(self)
+        vars(other).pop("_blocks", None)
+        other.lam = lam
+        other.block_rows = block_rows(self.architecture, self.targets, len(lam) if isinstance(lam, Tensor) else 1)
+        return other
+
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
         cost = self.penalty(params)
         return cost, self.sweep(params, self._blocks, summing_into(cost))
+
+    def of_rows(self, params: Tensor, rows: Tensor, by_rows: bool = False) -> tuple[Tensor, Tensor]:
+        """The mean cost of a mini-batch, without the penalty, and the gradient of both."""
+        cost, blocks = params.new_zeros(()), (self.block(part, 1 / len(rows)) for part in rows.split(self.block_rows))
+        return cost, self.sweep(params, blocks, summing_into(cost), by_rows)
 
     def sweep(self, params: Tensor, blocks: Iterable[Block], tally: Tally, by_rows: bool = False) -> Tensor:
         """The gradient of these blocks' cost and of the penalty."""
@@ -127,7 +153,8 @@ class Objective:
         return gradient
 
     def penalty(self, params: Tensor) -> Tensor:
-        return equations.penalty(weights_and_biases(params, self.architecture)[0], self.lam, self.total)
+        lam = self.lam if params.ndim == 1 else self.lam[:, 0]
+        return equations.penalty(weights_and_biases(params, self.architecture)[0], lam, self.total)
 
     def value(self, params: Tensor) -> float:
         """J alone, for under half the work."""
@@ -148,8 +175,8 @@ class Objective:
             is_wrong = class_indices(z, output) != self.labels
         return float(self._mean(is_wrong.double()))
 
-    def value_of_constant(self, z: Tensor) -> float:
-        """J, without the penalty, if every example's last z were this column."""
+    def value_at(self, z: Tensor) -> float:
+        """J, without the penalty, given each example's last z, or one column for them all."""
         z = z.expand_as(self.targets)
         return float(self._mean(self.cost.value(z, self.g[-1].forward(z), self.targets)).sum())
 
@@ -162,7 +189,7 @@ class Objective:
 
     def require_no_overflow(self, cost: float, gradient: Tensor) -> None:
         if not (math.isfinite(cost) and gradient.isfinite().all()):
-            raise InputError(
+            raise StartOverflowsError(
                 f"the starting cost ({cost}) or its gradient overflows {gradient.dtype}; "
                 "expected inputs, targets, weights and λ on a smaller scale"
             )
@@ -170,13 +197,13 @@ class Objective:
     def block(self, rows: slice | Tensor, share: float) -> Block:
         """Each of these rows counts for `share` times its weight."""
         X = self.X[rows]
-        pieces = Pieces(X, self.architecture.sizes)
+        pieces = Pieces(X, self.architecture.sizes, keep_whole=isinstance(self.lam, Tensor))
         shares = pieces.shares(share, like=self.targets)
         if self.weights is not None:
             shares = shares * pieces.cut(self.weights[None, rows])
         return Block(pieces.cut(X.mT), pieces.cut(self.targets[:, rows]), shares)
 
-    def sample(self, rows: int, lam: float) -> "Objective":
+    def sample(self, rows: int) -> "Objective":
         """The same cost on so many of the rows, written out, in a random order that is the same every time."""
         order = torch.randperm(self.m, generator=torch.Generator().manual_seed(0), device="cpu").to(self.targets.device)
         chosen = order[:rows]
@@ -184,13 +211,18 @@ class Objective:
             ends = self.weights[order].double().cumsum(0)
             chosen = order[torch.searchsorted(ends, (chosen.argsort().double() + 0.5) / len(chosen) * ends[-1])]
         X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
-        return Objective(self.architecture, X, y, lam, self.kind, like=X)
+        return Objective(self.architecture, X, y, 0, self.kind, like=X)
 
     @cached_property
     def labels(self) -> Tensor | None:
         """Each example's class, if it has exactly one. One linear output is a quantity."""
         is_regression = self.architecture.output == "linear" and len(self.targets) == 1
         return None if is_regression or self.kind == "poisson" else labels_of(self.targets)
+
+    @cached_property
+    def has_classes(self) -> bool:
+        """One for each example, or several."""
+        return bool(((self.targets == 0) | (self.targets == 1)).all())
 
     def _mean(self, values: Tensor) -> Tensor:
         return (values if self.weights is None else values * self.weights).mean(-1)

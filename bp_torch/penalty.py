@@ -5,16 +5,20 @@ No one value will do. Two moons are learnt at 0.03 and not at 1, and a noisy tab
 
 import copy
 import math
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Collection
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from bp_torch import costs
 from bp_torch.network import Network
+from bp_torch.objective import Objective
 from bp_torch.runs.scores import blocks, probabilities
 from bp_torch.solvers.recipe import Recipe
-from bp_torch.training import Training
+from bp_torch.solvers.stack import Outcome, Stack
+from bp_torch.stacking import in_pieces, stack_of
+from bp_torch.training import store
 
 GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FIRST = (2, 4, 6)  # 0.01, 0.1 and 1
@@ -25,9 +29,10 @@ _MOST_ROWS = 12_500
 _FOLDS = 5
 _ENOUGH_HELD = 500  # rows, over the folds that are tried
 _ITERATIONS = 50
+_SMALL = 4_000_000  # rows times parameters; below it, one stack of every λ is quicker than a few stacks of some
 
-Conduct = Callable[[str, Training, Callable[[], float]], float]
-"""Runs the trial of this name, and then takes its error."""
+Conduct = Callable[[list[str], Callable[[], Stack], Callable[[Outcome], float]], list[float]]
+"""Runs the stack of the trials that have these names, and then takes the error of each."""
 
 
 def choose_lambda(
@@ -43,35 +48,41 @@ def choose_lambda(
     fold_of = torch.arange(len(order), device=y.device) % _FOLDS
     folds = range(min(_FOLDS, math.ceil(_ENOUGH_HELD * _FOLDS / len(order))))
 
-    @cache
-    def error(step: int) -> float:
-        total = 0.0
-        for fold in folds:
-            fitted, held, trial = order[fold_of != fold], order[fold_of == fold], copy.deepcopy(net)
-            lam, steps = GRID[step], min(iterations, _ITERATIONS)
+    shape, recipe = net.architecture, Recipe("lbfgs", min(iterations, _ITERATIONS))
+    errors: dict[int, float] = {}
+
+    def attempt(steps: Collection[int]) -> None:
+        fresh = sorted(set(steps).intersection(range(len(GRID))) - errors.keys())
+        for fold in folds if fresh else ():
+            fitted, held = order[fold_of != fold], order[fold_of == fold]
             own = None if weights is None else weights[fitted]
-            total += conduct(
-                f"lambda {lam}, fold {fold}, {steps} iterations",
-                Training(trial, X[fitted], y[fitted], lam, Recipe("lbfgs", steps), kind, sample_weight=own),
-                partial(_held_error, trial, X, y, weights, held),
-            )
-        return total
+            objective = Objective(shape, X[fitted], y[fitted], 0, kind or costs.default_kind(shape.output), X, own)
+            for piece in in_pieces(fresh, objective):
+                lams = [GRID[step] for step in piece]
+                names = [f"lambda {lam}, fold {fold}, {recipe.iterations} iterations" for lam in lams]
+                stack = partial(stack_of, [net] * len(lams), lams, objective, recipe)
+                found = conduct(names, stack, partial(_held_error, copy.deepcopy(net), X, y, weights, held))
+                errors.update({step: errors.get(step, 0) + error for step, error in zip(piece, found, strict=True)})
+
+    def least(steps: Collection[int]) -> int:
+        return min(sorted(errors.keys() & steps), key=errors.__getitem__)
 
     # By factors of ten while an end is the best, then halfway to the better neighbour.
-    tried = set(_FIRST)
-    while fresh := {(best := min(tried, key=error)) - 2, best + 2}.intersection(range(len(GRID))) - tried:
-        tried |= fresh
-    neighbour = min(tried & {best - 2, best + 2}, key=error)
-    tried.add((best + neighbour) // 2)
-    best = min(tried, key=error)
+    attempt(range(len(GRID)) if len(order) * shape.parameter_count < _SMALL else _FIRST)
+    best = None
+    while best != (best := least(errors)):
+        attempt([best - 2, best + 2])
+    attempt([(best + least([best - 2, best + 2])) // 2])
+    best = least(errors)
 
     # In a truth table no row follows from the others, and the only thing to do is to learn them all.
-    if len(X) <= _MOST_IN_A_TRUTH_TABLE and error(best) > 0.9 * _error_of_guessing(y):
+    if len(X) <= _MOST_IN_A_TRUTH_TABLE and errors[best] > 0.9 * _error_of_guessing(y):
         return _FOR_A_TRUTH_TABLE, "as none of those tried could foretell rows that were held back"
-    return GRID[best], f"the best of {len(tried)} tried within the training rows"
+    return GRID[best], f"the best of {len(errors)} tried within the training rows"
 
 
-def _held_error(net: Network, X: Tensor, y: Tensor, weights: Tensor | None, held: Tensor) -> float:
+def _held_error(net: Network, X: Tensor, y: Tensor, weights: Tensor | None, held: Tensor, trial: Outcome) -> float:
+    store(trial.params, net)
     errors = ((_squared_errors(net, X[rows], y[rows]), rows) for rows in blocks(net, held))
     return sum(float((each if weights is None else each * weights[rows]).sum()) for each, rows in errors)
 

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bp_torch.tensors import Rows
 
-class SparseRows:
+
+class SparseRows(Rows):
     """A SciPy CSR matrix, whose rows are handed out as sparse tensors in the dtype and on the device of `like`."""
 
     def __init__(self, matrix: Any, like: Tensor) -> None:
         self._matrix, self._like = matrix, like
-        self.shape: tuple[int, int] = matrix.shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
+        self.shape = matrix.shape
 
     def __getitem__(self, rows: slice | Tensor) -> Tensor:
         part = self._matrix[rows if isinstance(rows, slice) else rows.cpu().numpy()].tocoo(copy=True)

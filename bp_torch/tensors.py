@@ -1,6 +1,9 @@
 """From what callers pass to checked tensors: inputs, and labels or targets."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +16,18 @@ from bp_torch.errors import InputError
 Array: TypeAlias = Tensor | ArrayLike
 
 
+class Rows(ABC):
+    """Inputs that are not one dense tensor, and are checked already."""
+
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abstractmethod
+    def __getitem__(self, rows: slice | Tensor) -> Tensor: ...
+
+
 def is_concrete(tensor: Tensor) -> bool:
     """Whether Python can read the values: not while compiling or tracing, under `torch.func`, or on meta."""
     return (
@@ -23,6 +38,13 @@ def is_concrete(tensor: Tensor) -> bool:
         and torch.func.debug_unwrap(tensor, recurse=False) is tensor
         and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
     )
+
+
+@contextmanager
+def plain_arithmetic(like: Tensor) -> Iterator[None]:
+    """Nothing is recorded for autograd, and a caller's autocast does not lower the precision."""
+    with torch.inference_mode(), torch.autocast(like.device.type, enabled=False):
+        yield
 
 
 def as_tensor(name: str, values: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,18 +14,18 @@ from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError
 from bp_torch.network import Network
 from bp_torch.objective import Objective, unroll, weights_and_biases
+from bp_torch.ranks.shares import SharedObjective, SharedRows
 from bp_torch.solvers.full_batch import FullBatch
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stochastic import Adapt, Stochastic
 from bp_torch.solvers.stopping import Solver, Stopping
 from bp_torch.solvers.stops import StopReason
-from bp_torch.sparse import SparseRows
-from bp_torch.tensors import Array, require_finite
+from bp_torch.tensors import Array, Rows, plain_arithmetic, require_finite
 from bp_torch.threads import one_thread
 from bp_torch.weighting import ClassWeight
 
 # Of the parameters' size, at the peak.
-_LBFGS_VECTORS = 38
+LBFGS_VECTORS = 38
 _STOCHASTIC_VECTORS = 16
 # The batch size times the bytes of the weights. Below it, passing data between cores costs more than it saves.
 _WORTH_THREADS = 10**7
@@ -70,7 +70,7 @@ class Training:
     def __init__(
         self,
         net: Network,
-        X: Array | SparseRows,
+        X: Array | Rows,
         y: Array,
         lam: float,
         recipe: Recipe,
@@ -81,13 +81,13 @@ class Training:
         validation: Sequence[Any] | None = None,
     ) -> None:
         self.net, self.recipe = net, recipe
-        self._parameters = _checked_parameters(net)
+        self._parameters = checked_parameters(net)
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         shape, like = net.architecture, net.weights[0]
         is_small = recipe.is_stochastic and recipe.batch_size * shape.parameter_count * like.itemsize < _WORTH_THREADS
         self._threads = one_thread if is_small and like.is_cpu else nullcontext
         with self._threads():
-            self.objective = Objective(shape, X, y, lam, kind, like, sample_weight, class_weight)
+            self.objective = _objective(shape, X, y, lam, kind, like, sample_weight, class_weight)
             self.validation = None if validation is None else self._validation_objective(validation)
         self.stopping = Stopping(self.objective, recipe, self.validation)
         self.adapt: Adapt | None = None  # it may wrap a stochastic solver's update
@@ -120,7 +120,7 @@ class Training:
         trainable = None
         if not all(parameter.requires_grad for parameter in self._parameters):
             trainable = torch.zeros_like(params)
-            for mask, parameter in self._beside_parameters(trainable):
+            for mask, parameter in _beside_parameters(trainable, self.net):
                 mask.fill_(parameter.requires_grad)
         if self.recipe.is_stochastic:
             return Stochastic(self.objective, params, trainable, self.recipe, self.adapt)
@@ -130,28 +130,23 @@ class Training:
         """Train. Watchers see the start and each iteration, with the network holding the weights of that moment."""
         in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
         progress = None
-        with torch.inference_mode(), torch.autocast(self.objective.targets.device.type, enabled=False):
+        with plain_arithmetic(self.objective.targets):
             try:
                 records = self._records(with_start and bool(watchers))
                 while progress is None or progress.stop_reason is None:
                     with self._threads():
                         progress = next(records)
                     if watchers:
-                        self.store(progress.params)
+                        store(progress.params, self.net)
                         with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
                             for watcher in watchers:
                                 watcher(progress)
             finally:
                 if progress is not None:
-                    self.store(progress.params)
+                    store(progress.params, self.net)
         assert progress is not None
         # Tensors made in inference mode cannot be changed or differentiated outside it.
         return replace(progress, params=progress.params.clone(), gradient=progress.gradient.clone())
-
-    def store(self, params: Tensor) -> None:
-        """Put unrolled weights in the network."""
-        for values, parameter in self._beside_parameters(params):
-            parameter.detach().copy_(values)
 
     def _records(self, with_start: bool) -> Iterator[Progress]:
         start, stopping = self._start, self.stopping
@@ -209,42 +204,54 @@ class Training:
         return progress
 
     def _validation_objective(self, rows: Sequence[Any]) -> Objective:
-        if not isinstance(rows, (tuple, list)) or len(rows) not in (2, 3):
-            raise InputError(f"validation is a {type(rows).__name__}; expected (X, y) or (X, y, sample_weight)")
-        own, weights = self.objective, rows[2] if len(rows) == 3 else None
-        try:
-            return Objective(own.architecture, rows[0], rows[1], 0, own.kind, own.targets, weights, own.class_weights)
-        except InputError as error:
-            raise InputError(f"in validation, {error}") from error
+        own = self.objective
+        with validation_rows(rows) as (X, y, weights):
+            return _objective(own.architecture, X, y, 0, own.kind, own.targets, weights, own.class_weights)
 
     def _validation_cost(self, params: Tensor) -> float | None:
         return None if self.validation is None else self.validation.value(params)
 
-    def _beside_parameters(self, vector: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each of the network's parameters, after its part of an unrolled vector."""
-        W, b = weights_and_biases(vector, self.net.architecture)
-        return zip([*W, *b], self._parameters, strict=True)
+
+@contextmanager
+def validation_rows(rows: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """X, y and their weights. A mistake that the block finds is said to be in them."""
+    if not isinstance(rows, (tuple, list)) or len(rows) not in (2, 3):
+        raise InputError(f"validation is a {type(rows).__name__}; expected (X, y) or (X, y, sample_weight)")
+    try:
+        yield (*rows, None)[:3]
+    except InputError as error:
+        raise InputError(f"in validation, {error}") from error
+
+
+def _objective(architecture: Architecture, X: Array | Rows, *others: Any) -> Objective:
+    return (SharedObjective if isinstance(X, SharedRows) else Objective)(architecture, X, *others)
+
+
+def store(params: Tensor, net: Network) -> None:
+    """Put unrolled weights in the network."""
+    for values, parameter in _beside_parameters(params, net):
+        parameter.detach().copy_(values)
+
+
+def _beside_parameters(vector: Tensor, net: Network) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each of the network's parameters, after its part of an unrolled vector."""
+    W, b = weights_and_biases(vector, net.architecture)
+    return zip([*W, *b], [*net.weights, *net.biases], strict=True)
 
 
 def require_memory(
     architecture: Architecture, rows: int, dtype: torch.dtype, device: torch.device, is_stochastic: bool
 ) -> None:
     """For the solver's vectors and the targets, which is all that training holds beside X that can be large."""
-    vectors = _STOCHASTIC_VECTORS if is_stochastic else _LBFGS_VECTORS
+    vectors = _STOCHASTIC_VECTORS if is_stochastic else LBFGS_VECTORS
     values = vectors * architecture.parameter_count + rows * architecture.sizes[-1]
-    free = None
     if device.type == "cuda":
         values += rows * architecture.sizes[0]  # X has yet to move there
-        free = (
-            torch.cuda.mem_get_info(device)[0]
-            + torch.cuda.memory_reserved(device)
-            - torch.cuda.memory_allocated(device)
-        )
     job = f"training {architecture} on {rows:,} rows"
-    memory.require(values * dtype.itemsize, job, "use fewer hidden units, columns or classes", free)
+    memory.require(values * dtype.itemsize, job, "use fewer hidden units, columns or classes", device)
 
 
-def _checked_parameters(net: Network) -> list[Tensor]:
+def checked_parameters(net: Network) -> list[Tensor]:
     """Every weight and then every bias, if `fit` can train them."""
     if not isinstance(net, Network):
         raise InputError(f"net is a {type(net).__name__}; expected a bp_torch.Network")

@@ -39,11 +39,17 @@ def _of_classes(asked: ClassWeight, labels: Tensor, classes: int, weights: Tenso
     return _checked("class_weight", asked, classes)
 
 
-def _checked(name: str, weights: Array, count: int) -> Tensor:
+def checked_weights(name: str, weights: Array, count: int) -> Tensor:
+    """Of some of the rows, so they may all be 0."""
     weights = as_tensor(name, weights).detach().to("cpu", torch.float64)
     if weights.shape != (count,):
         raise InputError(f"{name} has shape {tuple(weights.shape)}; expected ({count},)")
     refuse_any(name, weights, ~(weights.isfinite() & (weights >= 0)), "finite weights of 0 or more")
+    return weights
+
+
+def _checked(name: str, weights: Array, count: int) -> Tensor:
+    weights = checked_weights(name, weights, count)
     if not 0 < (total := float(weights.sum())) < torch.inf:
         raise InputError(f"the weights in {name} sum to {total}; expected a finite sum above zero")
     return weights

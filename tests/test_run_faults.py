@@ -137,8 +137,8 @@ def test_a_model_with_any_one_byte_changed_is_refused_or_is_the_same(model_file)
 def test_a_damaged_or_newer_run_is_named_and_its_weights_can_still_be_used(name, capsys):
     trained(*SMALL, "--iterations", 4)
     path, whole = Path("run", name), files("run")[name]
-    newer = whole.replace(b'"format_version": "4"', b'"format_version": "5"').replace(b'n": 4', b'n": 5')
-    for content, cause in [(newer, "version 5, which is newer"), (b"", "is damaged"), (whole[:-9], "is damaged")]:
+    newer = whole.replace(b'"format_version": "5"', b'"format_version": "6"').replace(b'n": 5', b'n": 6')
+    for content, cause in [(newer, "version 6, which is newer"), (b"", "is damaged"), (whole[:-9], "is damaged")]:
         path.write_bytes(content)
         before = files("run")
         message = refusal(capsys, "train", "--resume", "--out", "run")

@@ -98,7 +98,7 @@ def test_a_model_that_cannot_be_opened_is_named_for_what_it_is(tmp_path):
         (whole[:-5], "damaged"),
         (whole.replace(b"[2, 3, 1]", b"[2, 4, 1]"), "damaged"),
         (safetensors.torch.save({"w": torch.ones(1)}), "not a bp_torch model"),
-        (safetensors.torch.save({"w": torch.ones(1)}, {"format_version": "5"}), "format version 5.*upgrade"),
+        (safetensors.torch.save({"w": torch.ones(1)}, {"format_version": "99"}), "format version 99.*upgrade"),
     ]:
         path.write_bytes(content)
         with pytest.raises(bp.InputError, match=cause):

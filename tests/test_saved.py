@@ -29,7 +29,11 @@ def test_format_1_opens_and_predicts_as_it_did(capsys):
 
 @pytest.mark.parametrize(
     ("name", "price", "chances"),
-    [("format_2", "$1500", [0.0154802, 0.5546786]), ("format_3", "1500", [0.0492725, 0.5627278])],
+    [
+        ("format_2", "$1500", [0.0154802, 0.5546786]),
+        ("format_3", "1500", [0.0492725, 0.5627278]),
+        ("format_5", "1500", [0.019089, 0.5256933]),  # a sweep
+    ],
 )
 def test_a_run_on_a_table_opens_and_predicts_as_it_did(name, price, chances, capsys):
     rows = [["town", "price", "size"], ["BONN", price, "-2"], ["Ulm", "", "0.1"]]
@@ -66,6 +70,14 @@ def test_format_4_predicts_as_it_did_and_goes_on_as_it_would_have(capsys):
     summary = trained("--resume", out="saved/run")
     assert (summary["epochs"], summary["evaluations"], summary["best_iteration"]) == (10, 60, 10)
     assert summary["cost"] == pytest.approx(0.2919550454351991, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", ["searching_4", "searching_5"])
+def test_a_run_stopped_while_choosing_lambda_goes_on(name):
+    shutil.copytree(SAVED / name, "saved/run")
+    shutil.copy(SAVED / "shop.csv", "saved")
+    summary = trained("--resume", out="saved/run")
+    assert (summary["lambda"], summary["cost"]) == (0.003, pytest.approx(0.007331994952428659, rel=1e-8))
 
 
 def test_format_3_goes_on_as_it_would_have():

@@ -84,7 +84,7 @@ def test_a_lower_cost_with_a_nan_gradient_is_not_taken(name):
     solver = descent(lambda x: (2 - x + 0 * torch.relu(0.3 - x).sqrt() + 0 * (x * (x < 0.3)).sqrt()).sum(), [0.1], name)
     for _ in range(40):
         solver.step()
-    assert solver.is_finite() and 0.1 < solver.params.item() < 0.3
+    assert solver.is_finite and 0.1 < solver.params.item() < 0.3
 
 
 @pytest.mark.parametrize("name", DIRECTIONS)
@@ -93,7 +93,7 @@ def test_equal_gradients_in_a_row_divide_nothing_by_zero(name):
     for _ in range(150):
         changes.append(solver.step().change.item())
     assert 0 in changes
-    assert solver.is_finite() and solver.params.item() == pytest.approx(5, abs=1e-3)
+    assert solver.is_finite and solver.params.item() == pytest.approx(5, abs=1e-3)
 
 
 @given(seed=SEEDS)

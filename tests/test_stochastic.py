@@ -235,9 +235,9 @@ def test_a_last_step_that_overflows_is_caught():
 
 
 def test_noise_around_a_perfect_fit_is_not_divergence():
-    net = bp.Network([2, 4, 1], seed=0)
-    start = bp.fit(net, *XOR, 0, target_cost=1e-4).cost
-    result = bp.fit(net, *XOR, 0, "adam", 6, batch_size=1, learning_rate=3)
+    net = bp.Network.from_thetas([[[-10, 20, 20], [-30, 20, 20]], [[-10, 20, -20]]])
+    start = net.cost(*XOR, 0).item()
+    result = bp.fit(net, *XOR, 0, "adam", 6, batch_size=1, learning_rate=4, seed=0)
     assert result.stop_reason == "iterations" and result.cost > 100 * start
 
 

@@ -90,7 +90,7 @@ def test_the_digits_can_spare_a_validation_set():
     ids=range(14),
 )
 def test_a_mistake_exits_2_with_its_cause(content, arguments, cause, capsys, monkeypatch):
-    monkeypatch.setattr(memory, "available", lambda: 10**9)
+    monkeypatch.setattr(memory, "available", lambda _: 10**9)
     assert cause in refusal(capsys, "train", write(content), "--device", "cpu", *arguments.split())
 
 

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from bp_torch.cli import check, explain, export, predict, train
-from bp_torch.errors import InputError
+from bp_torch import memory
+from bp_torch.cli import check, explain, export, launch, predict, sweep, train
+from bp_torch.errors import InputError, RankError
 
 USER_ERROR = 2
 BY_SIGNAL = 128  # plus its number
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         parser = Parser(prog="bp-torch", description="Handwritten backpropagation: train with it, check it, follow it.")
         commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-        for command in (train, predict, export, check, explain):
+        for command in (train, sweep, predict, export, check, explain):
             command.add_command(commands)
         options = parser.parse_args(arguments)
         return options.run(options)
@@ -41,6 +42,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return USER_ERROR
     except MemoryError:
         print("bp-torch: out of memory; use fewer rows, columns or hidden units", file=sys.stderr)
+        return USER_ERROR
+    except RankError as error:
+        print(f"bp-torch: {error}", *getattr(error, "__notes__", ()), sep=". ", file=sys.stderr)
+        return launch.RANK_LOST
+    except RuntimeError as error:
+        if not memory.is_gpu_full(error):
+            raise
+        message = f"bp-torch: the GPU ran out of memory; {memory.FOR_A_FULL_GPU}, or --device cpu"
+        print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return USER_ERROR
     except ModuleNotFoundError as error:
         print(f"bp-torch: {error}; run `make setup`, then `source .venv/bin/activate`", file=sys.stderr)

@@ -5,14 +5,14 @@ import codecs
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
-from bp_torch.errors import InputError
+from bp_torch.errors import InputError, whole_number
+from bp_torch.solvers.recipe import Recipe, counted_in
 
 if TYPE_CHECKING:
     import torch
 
     from bp_torch.data.readers import Request
     from bp_torch.network import Network
-    from bp_torch.solvers.recipe import Recipe
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
 
@@ -54,19 +54,22 @@ class Command:
         option("--encoding", "for text that is not UTF-8, UTF-16 or cp1252", type=_encoding, metavar="NAME")
         option("--sheet", "of a spreadsheet (default: the first with a table)", metavar="NAME")
 
-    def network_options(self, from_data: bool = False) -> None:
+    def network_options(self, from_data: bool = False, is_swept: bool = False) -> None:
         """Those that `new_network` reads, and the cost. With `from_data`, the output and λ have no default."""
         option = self.option
         option("--device", "auto takes an NVIDIA GPU if there is one", choices=("auto", "cpu", "cuda"), default="auto")
-        option("--hidden", "units in each layer: 50,25, or 0 for none", type=_sizes, default="25", metavar="SIZES")
+        if not is_swept:
+            option("--hidden", "units in each layer: 50,25, or 0 for none", type=sizes, default="25", metavar="SIZES")
         option("--activation", "of the hidden units", choices=choices.ACTIVATIONS, default="sigmoid")
         output, lam = "activation of the output units", "strength of the penalty on weights"
         if from_data:
             output += " (default: sigmoid for the digits or two classes, softmax for more, linear for regression)"
-            lam += " (default: 1 for the digits, else chosen from the training rows)"
+            lam += ", or auto to choose it within the training rows (default: 1 for the digits, else auto)"
         option("--output", output, choices=choices.OUTPUTS, default=None if from_data else "sigmoid")
         option("--cost", "(default: cross_entropy; squared_error for a linear output)", choices=choices.COSTS)
-        option("--lambda", lam, type=float, default=None if from_data else 1.0, dest="lam", metavar="NUMBER")
+        if not is_swept:
+            kind, default = (_number_or_auto, None) if from_data else (float, 1.0)
+            option("--lambda", lam, type=kind, default=default, dest="lam", metavar="NUMBER")
         option("--seed", "of the starting weights" + " and the split" * from_data, type=int, default=0, metavar="N")
 
 
@@ -77,9 +80,19 @@ def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
     return Request(**{name: getattr(options, name) for name in names}, precise=precise)
 
 
-def recipe_of(options: argparse.Namespace) -> "Recipe":
-    from bp_torch.solvers.recipe import Recipe, counted_in
+def settle_limit(options: argparse.Namespace) -> None:
+    """From here on, epochs are iterations."""
+    if options.epochs is not None:
+        if options.iterations is not None:
+            raise InputError("both --epochs and --iterations were given; expected one of them")
+        options.iterations = whole_number("--epochs", options.epochs, 0)
+        options.given.add("iterations")
+    elif options.iterations is None:
+        options.iterations = Recipe(options.optimizer).iterations
+    whole_number("--iterations", options.iterations, 0)
 
+
+def recipe_of(options: argparse.Namespace) -> Recipe:
     counted_in(options.optimizer, None, options.epochs)
     names = ("optimizer", "iterations", "target_cost", "until_correct", "patience", "learning_rate", "batch_size")
     settings = {name: getattr(options, name) for name in (*names, "schedule", "shuffle", "momentum", "nesterov")}
@@ -98,8 +111,15 @@ def device_of(options: argparse.Namespace) -> "torch.device":
 def new_network(options: argparse.Namespace, inputs: int, outputs: int, dtype: Any, output: str) -> "Network":
     from bp_torch.network import Network
 
-    sizes = [inputs, *options.hidden, outputs]
-    return Network(sizes, options.activation, output, seed=options.seed, dtype=dtype, device=device_of(options))
+    layers = [inputs, *options.hidden, outputs]
+    return Network(layers, options.activation, output, seed=options.seed, dtype=dtype, device=device_of(options))
+
+
+def _number_or_auto(text: str) -> float | str:
+    try:
+        return choices.AUTO if text.lower() == choices.AUTO else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} was given; expected a number such as 0.1, or auto") from None
 
 
 def _separator(text: str) -> str:
@@ -129,9 +149,9 @@ def _encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
-def _sizes(text: str) -> list[int]:
+def sizes(text: str) -> list[int]:
     try:
-        sizes = [int(size) for size in text.split(",")]
+        each = [int(size) for size in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} was given; expected sizes such as 25 or 50,25") from None
-    return [] if sizes == [0] else sizes
+    return [] if each == [0] else each

@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""The progress bars."""
 
 import sys
 from typing import Any, Self
@@ -18,8 +18,9 @@ class ProgressBar:
     def show(self, progress: Progress) -> None:
         if self._bar is None:
             print(self._title, file=sys.stderr)
-            interval = 0.1 if sys.stderr.isatty() else 5
-            self._bar = tqdm(total=self._iterations, initial=progress.iterations, mininterval=interval, unit=self._unit)
+            self._bar = tqdm(
+                total=self._iterations, initial=progress.iterations, mininterval=_interval(), unit=self._unit
+            )
         if progress.stop_reason:
             self._bar.total = progress.iterations
         self._bar.set_postfix_str(f"cost {progress.cost:.4f}", refresh=False)
@@ -31,3 +32,12 @@ class ProgressBar:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def bar_of_networks(count: int) -> "tqdm[Any]":
+    """It shows no time left: the networks of a stack that stop early make it jump."""
+    return tqdm(total=count, mininterval=_interval(), miniters=0, bar_format="{l_bar}{bar}| {elapsed}")
+
+
+def _interval() -> float:
+    return 0.1 if sys.stderr.isatty() else 5

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from bp_torch.choices import AUTO
 from bp_torch.errors import InputError
 from bp_torch.runs.folder import FORMAT_VERSION, OPTIONS, DamagedError, Folder, require_known_version
 
@@ -59,7 +60,7 @@ class Record:
                 kept = dict.fromkeys(_SINCE_FORMAT_4) | kept
             for name, kind in (FIXED | READING | FREE).items():
                 value = kept[name]
-                if type(value) not in (kind, type(None), *[int] * (kind is float)):
+                if type(value) not in (kind, type(None), *[int] * (kind is float)) and (name, value) != ("lam", AUTO):
                     raise TypeError(f"{name} is {value!r}")
                 options[name] = _found(value, folder) if name in _PATHS and value else value
             is_whole = all(options[name] is not None for name in ("hidden", "iterations", "device"))

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bp_torch.choices import AUTO
 from bp_torch.cli.record import FIXED, FREE, READING, Record, as_typed, difference
 from bp_torch.errors import InputError
 from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
@@ -31,9 +32,12 @@ def claim(options: argparse.Namespace) -> Folder:
         return Folder(options.out, options.resume)
     if options.resume and (folder := _claim_newest(Record.of(_RUNS, options), "iterations" in options.given)):
         return folder
-    data = options.data
+    return Folder(new_name(options.data))
+
+
+def new_name(data: Path | None, kind: str = "") -> Path:
     name = "digits" if data is None else re.sub(r"\W+", "_", data.resolve().name.split(".")[0])[:40] or "data"
-    return Folder(_RUNS / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    return _RUNS / f"{name}{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
@@ -49,6 +53,9 @@ def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
 def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
     """Fill in the options that were not given from the run's, and refuse those that would change it."""
     theirs, run = record.options | (_settled(checkpoint) if checkpoint else {}), record.folder
+    was_auto = record.options["lam"] == AUTO or (record.options["lam"] is None and record.options["data"])
+    if options.lam == AUTO and was_auto:
+        options.given.remove("lam")
     found = [difference(name, theirs[name], getattr(options, name)) for name in FIXED if name in options.given]
     if differences := "; ".join(filter(None, found)):
         other = "from its weights with --init" if (run / MODEL).exists() else "in another folder"

@@ -2,12 +2,13 @@
 
 import argparse
 import sys
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from bp_torch.architecture import Architecture
-from bp_torch.choices import ITERATIONS, STOCHASTIC
+from bp_torch.choices import AUTO, ITERATIONS, STOCHASTIC
 from bp_torch.cli.options import device_of, new_network, reading_of, recipe_of
 from bp_torch.cli.record import difference, flag_of
 from bp_torch.data.dataset import Dataset
@@ -24,18 +25,23 @@ from bp_torch.training import Training, require_memory
 
 if TYPE_CHECKING:
     from bp_torch.data.known import Known
+    from bp_torch.data.table import Values
     from bp_torch.exchange.weights import Weights
 
+Announce = Callable[["Known | None", "Values | None"], object]
+"""Is told what `examples` will be given, once the options are settled."""
 
-def afresh(options: argparse.Namespace) -> tuple[Dataset, Network]:
+
+def afresh(options: argparse.Namespace, announce: Announce) -> tuple[Dataset, Network]:
     weights = None
     if options.init is not None:
         from bp_torch.exchange.reading import read_weights
 
         weights = read_weights(options.init)
         _take_options(weights, options)
-    data = _digits(options) if options.data is None else _users_data(options, weights.known if weights else None)
-    _say(*data.notes)
+    known = weights.known if weights else None
+    announce(known, None)
+    data = read(options, known)
     net = _random_network(options, data) if weights is None else _network_from(weights, options, data)
     data = data.to(device_of(options))
     if weights is not None:
@@ -43,46 +49,66 @@ def afresh(options: argparse.Namespace) -> tuple[Dataset, Network]:
     return data, net
 
 
-def from_checkpoint(checkpoint: Checkpoint, options: argparse.Namespace) -> tuple[Dataset, Network]:
-    model = checkpoint.model
-    if model.encoding is None:
-        data = _digits(options, checkpoint)
-    else:
+def read(options: argparse.Namespace, known: "Known | None" = None) -> Dataset:
+    data = examples(options, known, None)
+    _say(*data.notes)
+    return data
+
+
+def examples(options: argparse.Namespace, known: "Known | None", held: "Values | None") -> Dataset:
+    return _digits(options, held) if options.data is None else _users_data(options, known)
+
+
+def from_checkpoint(checkpoint: Checkpoint, options: argparse.Namespace, announce: Announce) -> tuple[Dataset, Network]:
+    model, known = checkpoint.model, None
+    if model.encoding is not None:
         from bp_torch.data.known import Known
 
-        data = _users_data(options, Known(model.encoding, model.image, checkpoint.held))
+        known = Known(model.encoding, model.image, checkpoint.held)
+    announce(known, checkpoint.held)
+    data = examples(options, known, checkpoint.held)
     _say(*(note for note in data.notes if note not in checkpoint.notes))
     _require_memory(model.network.architecture, options, data)
     return data.to(device_of(options)), model.network.to(device_of(options))
 
 
-def training(
-    options: argparse.Namespace, net: Network, data: Dataset, folder: Folder, fingerprint: Fingerprint | None
-) -> Training:
+def weights_and_validation(options: argparse.Namespace, data: Dataset, has_validation: bool) -> dict[str, Any]:
+    """As `Training` takes them."""
     given: dict[str, Any] = {"sample_weight": data.weights.get("train")}
     if options.class_weight is not None:
         from bp_torch.data.prepare import encoding_of
         from bp_torch.data.weights import of_classes
 
         given["class_weight"] = of_classes(options.class_weight, encoding_of(data).label)
-    if options.patience is not None and "validation" in data.sets:
+    if has_validation and "validation" in data.sets:
         X, y = data.sets["validation"]
         is_known = y >= (0 if data.classes else -torch.inf)  # a file's own set may have classes that training lacks
         own = [data.weights["validation"][is_known.cpu()]] if "validation" in data.weights else []
         given["validation"] = X[is_known], y[is_known], *own
     elif options.patience is not None:
         _say("No rows are held out, so --patience watches the training cost; --validation holds some out.")
+    return given
+
+
+def training(options: argparse.Namespace, data: Dataset, given: dict[str, Any], net: Network, lam: float) -> Training:
     X, y = data.sets["train"]
+    return Training(net, data.shared.get("train", X), y, lam, recipe_of(options), options.cost, **given)
 
-    def with_lambda(lam: float) -> Training:
-        return Training(net, X, y, lam, recipe_of(options), options.cost, **given)
 
-    if options.lam is not None or fingerprint is None:
-        return with_lambda(real_number("--lambda", 1.0 if options.lam is None else options.lam))
-    checked = with_lambda(0)  # a mistake then shows before the search, and not after it
+def lambda_of(
+    options: argparse.Namespace,
+    data: Dataset,
+    given: dict[str, Any],
+    net: Network,
+    folder: Folder,
+    fingerprint: Fingerprint | None,
+) -> float:
+    if options.lam != AUTO and (options.lam is not None or options.data is None):
+        return real_number("--lambda", 1.0 if options.lam is None else options.lam)
+    checked = training(options, data, given, net, 0)  # a mistake then shows before the search, and not after it
     weights, trials = checked.objective.weights, KeptTrials(folder, fingerprint, checksum_of_weights(checked))
     del checked
-    return with_lambda(_chosen_lambda(options, net, data, weights, trials))
+    return _chosen_lambda(options, net, data, weights, trials)
 
 
 def _chosen_lambda(
@@ -113,12 +139,11 @@ def _users_data(options: argparse.Namespace, known: "Known | None") -> Dataset:
     return prepare(options.data, made, options.test, known)
 
 
-def _digits(options: argparse.Namespace, checkpoint: Checkpoint | None = None) -> Dataset:
+def _digits(options: argparse.Namespace, held: "Values | None") -> Dataset:
     for name in ("ignore", "numeric", "categorical", "task", "sample_weight", *["label"] * (options.test is None)):
         if getattr(options, name):
             flag = flag_of(name)
             raise InputError(f"{flag} is for your own data; name a file before it, as in: train my.csv {flag} …")
-    held = checkpoint.held if checkpoint else None
     data = digits_dataset(getattr(torch, options.dtype), options.validation, options.seed, held)
     if options.test is None:
         return data
@@ -127,12 +152,19 @@ def _digits(options: argparse.Namespace, checkpoint: Checkpoint | None = None) -
     return with_test(data, options.test, reading_of(options, precise=options.dtype == "float64"))
 
 
-def _random_network(options: argparse.Namespace, data: Dataset) -> Network:
+def shape_of(options: argparse.Namespace, data: Dataset, hidden: Sequence[int]) -> Architecture:
+    """Of a new network for this data, if there is room to train it."""
     X, classes = data.sets["train"].X, len(data.classes)
     output = _output(options.output, "sigmoid" if classes == 2 or options.data is None else "softmax", data)
     outputs = 1 if classes == 0 or (classes == 2 and output != "softmax") else classes
-    _require_memory(Architecture([X.shape[1], *options.hidden, outputs], options.activation, output), options, data)
-    return new_network(options, X.shape[1], outputs, X.dtype, output)
+    shape = Architecture([X.shape[1], *hidden, outputs], options.activation, output)
+    _require_memory(shape, options, data)
+    return shape
+
+
+def _random_network(options: argparse.Namespace, data: Dataset) -> Network:
+    shape = shape_of(options, data, options.hidden)
+    return new_network(options, shape.sizes[0], shape.sizes[-1], data.sets["train"].X.dtype, shape.output)
 
 
 def _take_options(weights: "Weights", options: argparse.Namespace) -> None:

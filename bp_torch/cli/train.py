@@ -1,4 +1,4 @@
-"""`bp-torch train` and its options."""
+"""`bp-torch train` and its options, most of which `sweep` shares."""
 
 import argparse
 from pathlib import Path
@@ -13,14 +13,27 @@ def add_command(commands: Any) -> None:
     purpose = "Train a network on your own table or images, or on the course's 5000 handwritten digits."
     command = Command(commands, "train", purpose, train)
     option = command.option
-    formats = "CSV or other delimited text, xlsx, Parquet, npz, MAT, LIBSVM, or a folder of IDX files or of images"
-    option("data", f"{formats} (default: the digits)", nargs="?", type=Path, metavar="DATA")
-    option("--out", "a new or empty folder for the run (default: a new one under runs/)", type=Path, metavar="DIR")
+    data_and_folder(command)
     newest = "else with the newest unfinished one that has this data and these options"
     option("--resume", f"go on with the run in --out, {newest}", action="store_true")
     weights = "a run, a MAT file with Theta1, Theta2, …, or a state dict"
     option("--init", f"start a new run from these weights: {weights}", type=Path, metavar="FILE")
+    option("--check", "check the gradients once before training, and stop unless they are right", action="store_true")
+    data_options(command, "0.2 of your data, from 50 rows and up to 5000; none of the digits")
+    command.section("the network")
+    command.network_options(from_data=True)
+    training_options(command)
 
+
+def data_and_folder(command: Command) -> None:
+    option = command.option
+    formats = "CSV or other delimited text, xlsx, Parquet, npz, MAT, LIBSVM, or a folder of IDX files or of images"
+    option("data", f"{formats} (default: the digits)", nargs="?", type=Path, metavar="DATA")
+    option("--out", "a new or empty folder for the run (default: a new one under runs/)", type=Path, metavar="DIR")
+
+
+def data_options(command: Command, default_share: str) -> None:
+    option = command.option
     command.section("the data", "A COLUMN is a name, or a number from 1.")
     option("--label", "what to predict (default: label, class, target or y, else the last)", metavar="COLUMN")
     for name, meaning in (
@@ -31,13 +44,13 @@ def add_command(commands: Any) -> None:
         option(f"--{name}", f"columns to {meaning}", nargs="+", action="extend", metavar="COLUMN")
     option("--sample-weight", "a column that says how much each row counts", metavar="COLUMN")
     option("--task", "(default: regression if the label has many distinct numbers)", choices=choices.TASKS)
-    default_share = "0.2 of your data, from 50 rows and up to 5000; none of the digits"
     option("--validation", f"share of the rows to hold out (default: {default_share})", type=float, metavar="FRACTION")
     option("--test", "a second file to score (default: DATA's own test set, if any)", type=Path, metavar="DATA")
     command.reading_options()
 
-    command.section("the network")
-    command.network_options(from_data=True)
+
+def training_options(command: Command) -> None:
+    option = command.option
     command.section("training")
     solvers = "L-BFGS, conjugate gradients or gradient descent on all the rows; sgd or adam on a batch at a time"
     option("--optimizer", solvers, choices=choices.FULL_BATCH + choices.STOCHASTIC, default="lbfgs")
@@ -45,7 +58,6 @@ def add_command(commands: Any) -> None:
     option("--learning-rate", rates, type=float, metavar="NUMBER")
     option("--class-weight", "balanced, or pairs such as yes=3,no=1", metavar="WEIGHTS")
     option("--dtype", "precision", choices=("float32", "float64"), default="float32")
-    option("--check", "check the gradients once before training, and stop unless they are right", action="store_true")
 
     switch = argparse.BooleanOptionalAction
     command.section("sgd and adam")

@@ -2,60 +2,61 @@
 
 import argparse
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bp_torch.cli import resume
+from bp_torch.cli import launch, resume
 from bp_torch.cli.check import EXIT_STATUS
-from bp_torch.cli.options import device_of, recipe_of
+from bp_torch.cli.options import device_of, recipe_of, settle_limit
 from bp_torch.cli.record import Record
 from bp_torch.cli.result import print_result
 from bp_torch.errors import InputError, whole_number
 from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder, WriteError
 from bp_torch.runs.signals import HeldSignals
-from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stops import StopReason
 
 if TYPE_CHECKING:
+    from bp_torch.data.dataset import Dataset
+    from bp_torch.network import Network
+    from bp_torch.ranks.team import Team
     from bp_torch.runs.checkpoint import Checkpoint
     from bp_torch.training import Training
 
 
 def train(options: argparse.Namespace) -> int:
+    if launch.rank() is None:
+        return _lead(options, None)
+    with launch.joined() as team:
+        from bp_torch.cli import crew
+
+        return crew.follow(team, options) if team.rank else _lead(options, team)
+
+
+def _lead(options: argparse.Namespace, team: "Team | None") -> int:
     whole_number("--seed", options.seed, 0, 2**32 - 1)
-    _settle_limit(options)
+    settle_limit(options)
     if options.init is not None:
         for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
             setattr(options, name, None)
     folder = resume.claim(options)
     try:
         with folder:
-            return _train(folder, options)
-    except (KeyboardInterrupt, WriteError) as error:
+            return _train(folder, options, team)
+    except (KeyboardInterrupt, WriteError, RuntimeError) as error:
         if folder.has(OPTIONS):
             error.add_note(f"{_what_is_kept(folder, error)}. Go on with: {resume.command_for(folder.path, options)}")
         raise
 
 
-def _settle_limit(options: argparse.Namespace) -> None:
-    """From here on, epochs are iterations."""
-    if options.epochs is not None:
-        if options.iterations is not None:
-            raise InputError("both --epochs and --iterations were given; expected one of them")
-        options.iterations = whole_number("--epochs", options.epochs, 0)
-        options.given.add("iterations")
-    elif options.iterations is None:
-        options.iterations = Recipe(options.optimizer).iterations
-    whole_number("--iterations", options.iterations, 0)
-
-
 def _what_is_kept(folder: Folder, error: BaseException) -> str:
     if not folder.has(CHECKPOINT) and not folder.has(TRIALS):
         return "Training had not begun"
-    return "The last checkpoint is whole" if isinstance(error, WriteError) else f"The run is saved in {folder.path}"
+    return "The last checkpoint is whole" if isinstance(error, Exception) else f"The run is saved in {folder.path}"
 
 
-def _train(folder: Folder, options: argparse.Namespace) -> int:
+def _train(folder: Folder, options: argparse.Namespace, team: "Team | None") -> int:
     with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
         record = _record(folder, options)
 
@@ -68,30 +69,34 @@ def _train(folder: Folder, options: argparse.Namespace) -> int:
     # Before a large file is read for nothing.
     device = device_of(options)
     recipe_of(options)
-    data, net = start.afresh(options) if checkpoint is None else start.from_checkpoint(checkpoint, options)
-    X, y = data.sets["train"]
+    announce: start.Announce = lambda *_: None  # noqa: E731
+    if team is not None:
+        from bp_torch.cli import crew
+
+        announce = partial(crew.announce, team, options)
+    data, net = start.from_checkpoint(checkpoint, options, announce) if checkpoint else start.afresh(options, announce)
     fingerprint = None if options.data is None else Fingerprint.of(data)
-    training = start.training(options, net, data, folder, fingerprint)
-    lam, recipe = training.objective.lam, training.recipe
-    if options.check:
-        from bp_torch.check.network import check_network
+    given = start.weights_and_validation(options, data, options.patience is not None)
 
-        _, report = check_network(net, X, y, lam, options.cost)
-        print(report if report.ok else f"{report}\nNothing was trained.", file=sys.stderr)
-        if not report.ok:
+    with ExitStack() as stack:
+        if team is not None:
+            requests, shares = crew.share_out(team, data, fingerprint, net.architecture)
+            stack.enter_context(requests.leading())
+        lam = start.lambda_of(options, data, given, net, folder, fingerprint)
+        if options.check and (status := _check(net, data, lam, options)):
             folder.remove(TRIALS)
-            return EXIT_STATUS[report.status]
-
-    run = Run(folder, training, data, fingerprint, checkpoint)
-    if record is not None:
-        record.updated(options).write(folder)
-    if checkpoint is not None:
-        print(_where_it_stands(folder.path, checkpoint, options, training), file=sys.stderr)
-    rows = f"{len(X)} digits" if options.data is None else f"{len(X):,} rows"
-    batches = f" in batches of {min(recipe.batch_size, len(X)):,}" if recipe.is_stochastic else ""
-    title = f"Training {net.architecture} on {rows} with {options.optimizer}{batches}, on {device.type}"
-    with ProgressBar(title, options.iterations, "epoch" if recipe.is_stochastic else "it") as bar:
-        result = run.train([bar.show])
+            return status
+        data = data if team is None else shares
+        training = start.training(options, data, given, net, lam)
+        run = Run(folder, training, data, fingerprint, checkpoint)
+        if record is not None:
+            record.updated(options).write(folder)
+        if checkpoint is not None:
+            print(_where_it_stands(folder.path, checkpoint, options, training), file=sys.stderr)
+        recipe = training.recipe
+        title = f"{_title(training, options)}, on {device.type}" + (f", in {team.size} ranks" if team else "")
+        with ProgressBar(title, options.iterations, "epoch" if recipe.is_stochastic else "it") as bar:
+            result = run.train([bar.show])
     if result.stop_reason == StopReason.DIVERGED:
         when = f", of iteration {result.iterations}," * (not recipe.is_stochastic and options.patience is None)
         raise InputError(
@@ -100,6 +105,21 @@ def _train(folder: Folder, options: argparse.Namespace) -> int:
         )
     print_result(folder.path, options)
     return 0
+
+
+def _check(net: "Network", data: "Dataset", lam: float, options: argparse.Namespace) -> int:
+    from bp_torch.check.network import check_network
+
+    _, report = check_network(net, *data.sets["train"], lam, options.cost)
+    print(report if report.ok else f"{report}\nNothing was trained.", file=sys.stderr)
+    return EXIT_STATUS[report.status]
+
+
+def _title(training: "Training", options: argparse.Namespace) -> str:
+    m, recipe = training.objective.m, training.recipe
+    rows = f"{m} digits" if options.data is None else f"{m:,} rows"
+    batches = f" in batches of {min(recipe.batch_size, m):,}" if recipe.is_stochastic else ""
+    return f"Training {training.net.architecture} on {rows} with {options.optimizer}{batches}"
 
 
 def _record(folder: Folder, options: argparse.Namespace) -> Record | None:

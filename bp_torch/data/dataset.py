@@ -13,6 +13,7 @@ from bp_torch.images import ImageFormat
 if TYPE_CHECKING:
     from bp_torch.data.encoding import Encoding
     from bp_torch.data.labels import Class
+    from bp_torch.ranks.shares import SharedRows
 
 
 class Examples(NamedTuple):
@@ -31,6 +32,7 @@ class Dataset:
     held: NDArray[np.bool_] | None = None  # for each row read, whether it was set aside for validation
     split: dict[str, Any] | None = None  # the --seed and --validation that chose those rows
     weights: dict[str, Tensor] = field(default_factory=dict)  # of the rows of "train" and "validation"
+    shared: "dict[str, SharedRows]" = field(default_factory=dict)  # inputs that ranks hold; their X is on meta
 
     def to(self, device: torch.device) -> Self:
         return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

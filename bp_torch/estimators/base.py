@@ -30,7 +30,7 @@ from bp_torch.network import Network
 from bp_torch.objective import Objective
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sparse import SparseRows
-from bp_torch.training import Progress, State, Training, require_memory
+from bp_torch.training import Progress, State, Training, require_memory, store
 
 # From scikit-learn's name for the output to our output and cost.
 _HEADS = {
@@ -190,7 +190,7 @@ class Backprop(Arguments, ABC):
                 result = api.train(training, watchers, folder)
         except KeyboardInterrupt:
             if training.stopping.best is not None:
-                training.store(training.stopping.best)
+                store(training.stopping.best, training.net)
             warnings.warn("Training interrupted by user.", stacklevel=4)
             return None
         assert result.stop_reason is not None

@@ -33,7 +33,8 @@ class Checkpoint:
     dashboard: Position  # where this iteration's events begin
 
     def write(self, folder: Folder) -> None:
-        tensors, metadata = packed(self.state)
+        tensors = {f"solver.{name}": value for name, value in self.state.memory.items()}
+        progress = {name: value for name, value in vars(self.state).items() if name != "memory"}
         if self.held is not None:
             tensors["held"] = torch.from_numpy(np.packbits(self.held))
         run = {
@@ -44,7 +45,7 @@ class Checkpoint:
             "notes": self.notes,
             "dashboard": self.dashboard,
         }
-        metadata |= self.model.metadata() | {"run": json.dumps(run)}
+        metadata = self.model.metadata() | {"progress": json.dumps(progress), "run": json.dumps(run)}
         folder.write(CHECKPOINT, tensor_file.chunks(self.model.tensors() | tensors, metadata))
 
     @classmethod
@@ -56,7 +57,7 @@ class Checkpoint:
                 run = json.loads(metadata["run"])
                 return cls(
                     Model.of(tensors, metadata),
-                    unpacked(tensors, metadata),
+                    _state_of(tensors, metadata),
                     run["settings"],
                     run["seed"],
                     run["fingerprint"] and Fingerprint(**run["fingerprint"]),
@@ -102,12 +103,7 @@ def checksum_of_weights(training: Training) -> list[float] | None:
     return marks or None
 
 
-def packed(state: State) -> tuple[dict[str, Tensor], dict[str, str]]:
-    progress = {name: value for name, value in vars(state).items() if name != "memory"}
-    return {f"solver.{name}": value for name, value in state.memory.items()}, {"progress": json.dumps(progress)}
-
-
-def unpacked(tensors: dict[str, Tensor], metadata: dict[str, str]) -> State:
+def _state_of(tensors: dict[str, Tensor], metadata: dict[str, str]) -> State:
     memory = {name.removeprefix("solver."): each for name, each in tensors.items() if name.startswith("solver.")}
     state = State(**json.loads(metadata["progress"]), memory=memory)
     return replace(state, stop_reason=StopReason(state.stop_reason) if state.stop_reason else None)

@@ -58,6 +58,12 @@ class Dashboard:
             summary.value.add(tag=tag, image=image)
         self._write(step=step, summary=summary)
 
+    def add_settings(self, settings: Mapping[str, float | str], name: str) -> None:
+        """They make the run a row of the HParams view, with its scalars as the metrics."""
+        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+        self._write(summary=hparams_pb(settings, trial_id=name))
+
     def close(self) -> None:
         with writing(self._path):
             self._file.close()

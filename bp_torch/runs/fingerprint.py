@@ -24,19 +24,21 @@ class Fingerprint:
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        sets = [examples for name, examples in data.sets.items() if name != "test"]
-        width = sets[0].X.shape[1]
+        sets = {name: examples for name, examples in data.sets.items() if name != "test"}
+        width = sets["train"].X.shape[1]
         inputs, labels = 0, 0
         sums = np.zeros(width if data.encoding and width <= _MOST_NAMED_COLUMNS else 0)
-        for X, y in sets:
-            rows = max(1, _BLOCK_VALUES // width)
-            for block, answers in zip(X.split(rows), y.split(rows), strict=True):
+        for name, (X, y) in sets.items():
+            labels = zlib.crc32(y.contiguous().cpu().numpy().data, labels)
+            if name in data.shared:
+                inputs = data.shared[name].crc32(inputs)
+                continue
+            for block in X.split(max(1, _BLOCK_VALUES // width)):
                 values = block.contiguous().cpu().numpy()
                 inputs = zlib.crc32(values.data, inputs)
-                labels = zlib.crc32(answers.contiguous().cpu().numpy().data, labels)
                 if len(sums):
                     sums += values.sum(0, dtype=np.float64)
-        return cls(sum(len(y) for _, y in sets), inputs, labels, sums.tolist())
+        return cls(sum(len(y) for _, y in sets.values()), inputs, labels, sums.tolist())
 
     def difference(self, earlier: "Fingerprint", data: Dataset) -> str | None:
         if self.rows != earlier.rows:

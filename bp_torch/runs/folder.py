@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from bp_torch.errors import InputError
 
-FORMAT_VERSION = 4  # of everything in the folder
+FORMAT_VERSION = 5  # of everything in the folder
 
 OPTIONS = "run.json"
 TRIALS = "trials.safetensors"
@@ -20,9 +20,12 @@ CHECKPOINT = "checkpoint.safetensors"
 MODEL = "model.safetensors"
 PICTURE = "hidden.png"
 SUMMARY = "summary.json"
+CURVE, MEMBERS_TABLE, MEMBERS = "validation_curve.png", "members.csv", "members"  # of a sweep
 EVENTS = re.compile(r"events\.out\.tfevents\.(\d{6})\.bp_torch")
 _LOCK = ".lock"
-_PARTIAL = {name: f"{name}.partial" for name in (OPTIONS, TRIALS, CHECKPOINT, MODEL, PICTURE, SUMMARY)}
+_PARTIAL = {
+    name: f"{name}.partial" for name in (OPTIONS, TRIALS, CHECKPOINT, MODEL, PICTURE, SUMMARY, CURVE, MEMBERS_TABLE)
+}
 _HOLDING_NO_WORK = {_LOCK, OPTIONS, *_PARTIAL.values()}
 
 

@@ -1,9 +1,13 @@
 """One run: a folder that fills from the training loop's records."""
 
-import json
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
 
 from bp_torch.data.dataset import Dataset
 from bp_torch.errors import InputError
@@ -16,9 +20,19 @@ from bp_torch.runs.model import Model
 from bp_torch.runs.pictures import hidden_units, png
 from bp_torch.runs.saver import Saver
 from bp_torch.runs.scores import scores
-from bp_torch.runs.summary import summary_of
+from bp_torch.runs.summary import summary_of, write_summary
+from bp_torch.solvers.reports import steps_at_once
 from bp_torch.solvers.stops import StopReason
 from bp_torch.training import Progress, State, Training, Watcher
+
+
+class _Entry(NamedTuple):
+    """Of the dashboard."""
+
+    step: int
+    scalars: dict[str, float]
+    pictures: dict[str, Image.Image]
+    gradient_norms: Tensor | None  # None for an iteration that has an entry already
 
 
 class Run:
@@ -37,6 +51,7 @@ class Run:
         self._model = Model(self._net, data.classes, data.encoding, data.image, data.split)
         self._seed, self._position = self._net.seed, Position()
         self._dashboard: Dashboard | None = None
+        self._unwritten: list[_Entry] = []
         self._last: Progress | None = None
         self._saved: tuple[int, StopReason | None] | None = None  # the checkpoint's iteration, and why it ended there
         if checkpoint is not None:
@@ -55,7 +70,7 @@ class Run:
             try:
                 result = self._training.run([self._record, *watchers, saver.watch])
             except Exception:
-                with suppress(OSError):  # the first error says more
+                with suppress(OSError, RuntimeError):  # the first error says more
                     self._finish()
                 raise
             except BaseException:
@@ -76,14 +91,12 @@ class Run:
         # The last record may have the last iteration's number again.
         is_new = self._last is None or self._last.iterations != step
         self._last = progress
-        scalars, pictures = {}, {}
+        scalars, pictures, norms = {}, {}, None
         if is_new:
-            self._position = self._dashboard.position
             scalars["cost/train"] = progress.cost
             if progress.validation_cost is not None:
                 scalars["cost/validation"] = progress.validation_cost
-            for l, gradient in enumerate(split_layers(progress.gradient, self._net.architecture), 1):
-                scalars[f"gradient_norm/layer_{l}"] = gradient.norm().item()
+            norms = torch.stack([part.norm() for part in split_layers(progress.gradient, self._net.architecture)])
         # These two cost about as much as an iteration, so they thin out.
         if _is_due(step < 10 or step % 10 == 0, is_new, is_last):
             # The test set is scored once, at the end, so that nothing is tuned to it.
@@ -91,7 +104,21 @@ class Run:
                 scalars |= {f"{score}/{name}": value for score, value in scores(self._net, self._data, name).items()}
         if self._data.image is not None and _is_due(step.bit_count() <= 1, is_new, is_last):
             pictures["hidden_units"] = hidden_units(self._net.weights[0], self._data.image)
-        self._dashboard.add(step, scalars, pictures)
+        self._unwritten.append(_Entry(step, scalars, pictures, norms))
+        if len(self._unwritten) >= steps_at_once(progress.params):
+            self._write_entries()
+
+    def _write_entries(self) -> None:
+        """With one transfer from the device for them all."""
+        assert self._dashboard is not None
+        entries, self._unwritten = self._unwritten, []
+        waiting = [entry.gradient_norms for entry in entries if entry.gradient_norms is not None]
+        norms = iter(torch.stack(waiting).tolist() if waiting else ())
+        for step, scalars, pictures, gradient_norms in entries:
+            if gradient_norms is not None:
+                self._position = self._dashboard.position
+                scalars |= {f"gradient_norm/layer_{l}": norm for l, norm in enumerate(next(norms), 1)}
+            self._dashboard.add(step, scalars, pictures)
 
     def _save_meanwhile(self) -> None:
         """So that a run that is killed has a model to use, and no summary of other weights."""
@@ -108,6 +135,7 @@ class Run:
                 in_reverse.callback(step)
 
     def _checkpoint(self) -> None:
+        self._write_entries()
         if (state := self._training.state()) is not None and (state.iterations, state.stop_reason) != self._saved:
             self._write_checkpoint(state)
 
@@ -125,11 +153,16 @@ class Run:
             is_mean = self._training.recipe.is_stochastic
             cost = self._training.objective.value(result.params) if is_mean else result.cost
             result = replace(result, cost=cost, stop_reason=StopReason.INTERRUPTED)
-        self._folder.write(MODEL, self._model.chunks())
-        if self._data.image is not None:
-            self._folder.write(PICTURE, [png(hidden_units(self._net.weights[0], self._data.image))])
-        summary = summary_of(self._training, self._data, result, self._seed)
-        self._folder.write(SUMMARY, [json.dumps(summary, indent=2).encode(), b"\n"])
+        write_model(self._folder, self._model)
+        write_summary(self._folder, summary_of(self._training, self._data, result, self._seed))
+
+
+def write_model(folder: Folder, model: Model) -> None:
+    """With its picture, and with no summary of other weights."""
+    folder.remove(SUMMARY)
+    folder.write(MODEL, model.chunks())
+    if model.image is not None:
+        folder.write(PICTURE, [png(hidden_units(model.network.weights[0], model.image))])
 
 
 def _is_due(on_schedule: bool, is_new: bool, is_last: bool) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from bp_torch.data.dataset import Dataset, Examples
+from bp_torch.data.dataset import Dataset
 from bp_torch.network import Network
-from bp_torch.objective import block_rows
+from bp_torch.objective import block_rows, unroll
+from bp_torch.tensors import class_indices
 
 
 def blocks(net: Network, rows: Tensor) -> tuple[Tensor, ...]:
@@ -30,15 +31,13 @@ def probabilities(net: Network, X: Tensor) -> Tensor:
 
 def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
     """Accuracy, or errors in the label's own units. Nothing for targets of any other kind."""
-    examples = data.sets[name]
+    y = data.sets[name].y
     if data.classes:
-        right = sum(int((net.predict(X) == y).sum()) for X, y in _blocks(net, examples))
-        return {"accuracy": right / len(examples.y)}
+        given = torch.cat([class_indices(z, net.architecture.output) for z in _logits(net, data, name)])
+        return {"accuracy": int((given == y).sum()) / len(y)}
     if data.encoding is None:
         return {}
-    with torch.no_grad():
-        errors = torch.cat([net(X)[:, 0] - y for X, y in _blocks(net, examples)])
-    return _sizes(errors, data.encoding.label.scale)
+    return _sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale)
 
 
 def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
@@ -49,8 +48,12 @@ def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
     return {} if data.encoding is None else _sizes(y, data.encoding.label.scale)
 
 
-def _blocks(net: Network, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
-    return zip(blocks(net, examples.X), blocks(net, examples.y), strict=True)
+@torch.no_grad()
+def _logits(net: Network, data: Dataset, name: str) -> Iterator[Tensor]:
+    if name in data.shared:
+        yield data.shared[name].logits(unroll(net.thetas()))
+    else:
+        yield from map(net.logits, blocks(net, data.sets[name].X))
 
 
 def _sizes(errors: Tensor, scale: float) -> dict[str, float]:

@@ -1,10 +1,12 @@
 """`summary.json`: a run's result and its settings."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
 from bp_torch.data.dataset import Dataset
 from bp_torch.runs.checkpoint import settings_of
+from bp_torch.runs.folder import SUMMARY, Folder
 from bp_torch.runs.scores import baseline_scores, scores
 from bp_torch.training import Progress, Training
 
@@ -34,6 +36,10 @@ def summary_of(training: Training, data: Dataset, result: Progress, seed: int | 
         **{name: settings[name] for name in _SETTINGS},
         "data": data.notes,
     }
+
+
+def write_summary(folder: Folder, summary: dict[str, Any]) -> None:
+    folder.write(SUMMARY, [json.dumps(summary, indent=2).encode(), b"\n"])
 
 
 def _scores(training: Training, data: Dataset) -> dict[str, float | None]:

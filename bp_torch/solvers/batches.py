@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bp_torch.objective import Block, Objective, summing_into, weights_and_biases
+from bp_torch.objective import Block, Objective, weights_and_biases
 from bp_torch.tape import recorded
 
 Evaluator = tuple[Callable[[Tensor], Tensor], Tensor]
@@ -44,7 +44,7 @@ class Batches:
                 # A first epoch may be the only one. A replay rounds otherwise, so this must not change on resuming.
                 is_one_off = is_first and len(batches) < _WORTH_RECORDING
                 if is_one_off or not self.by_rows or size > self._objective.block_rows:
-                    evaluate, costs = self._in_blocks(size)
+                    evaluate, costs = self._in_blocks()
                 else:
                     evaluate, costs = self._replays[size] = self._replays.get(size) or self._replay(size)
                 costs.zero_()
@@ -66,12 +66,13 @@ class Batches:
                 place.copy_(source)
         return copy
 
-    def _in_blocks(self, size: int) -> Evaluator:
-        objective, total = self._objective, self.weights.new_zeros(())
+    def _in_blocks(self) -> Evaluator:
+        total = self.weights.new_zeros(())
 
         def evaluate(rows: Tensor) -> Tensor:
-            blocks = (objective.block(part, 1 / size) for part in rows.split(objective.block_rows))
-            return objective.sweep(self.weights, blocks, summing_into(total), self.by_rows)
+            cost, gradient = self._objective.of_rows(self.weights, rows, self.by_rows)
+            total.add_(cost)
+            return gradient
 
         return evaluate, total
 

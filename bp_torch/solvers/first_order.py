@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
-from bp_torch.solvers.scalars import Memory, scalar, where
+from bp_torch.solvers.scalars import Memory, dot, norm, where
 
 
 class FixedRate(Direction):
@@ -41,9 +41,9 @@ class ConjugateGradients(Direction):
 
     def propose(self, gradient: Tensor, last: Trial) -> Tensor:
         previous = gradient - last.change
-        beta = gradient.dot(last.change) / previous.dot(previous)
-        direction = beta * self._direction - gradient
-        direction = where(last.accepted & (scalar(direction.dot(gradient)) < 0), direction, -gradient)
+        beta = dot(gradient, last.change) / dot(previous, previous)
+        direction = self._direction * beta - gradient
+        direction = where(last.accepted & (dot(direction, gradient) < 0), direction, -gradient)
         self._direction = where(last.ended, direction, self._direction)
         return _like_last_step(direction, gradient, last)
 
@@ -56,6 +56,6 @@ class ConjugateGradients(Direction):
 
 def _like_last_step(direction: Tensor, gradient: Tensor, last: Trial) -> Tensor:
     """Scale `direction` to promise the same fall in cost as the last step did, but at most 10 times its length."""
-    size = direction.norm()
-    scale = torch.minimum(gradient.dot(direction).reciprocal() * last.slope_before, 10 * last.step.norm() / size)
-    return where(last.accepted, scale, 1 / (1 + size)) * direction
+    size = norm(direction)
+    scale, most = last.slope_before / dot(gradient, direction), 10 * norm(last.step) / size
+    return direction * where(last.accepted, where(most < scale, most, scale), 1 / (1 + size))

@@ -1,82 +1,60 @@
-"""Putting a full-batch solver together, and taking it from one accepted step to the next."""
+"""Taking one network's full-batch solver from one accepted step to the next."""
 
-import math
-from collections import Counter
+from collections import deque
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor
 
-from bp_torch.objective import Objective, weights_and_biases
-from bp_torch.solvers.descent import Descent, Direction
-from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
-from bp_torch.solvers.lbfgs import LBFGS
-from bp_torch.solvers.preconditioner import Preconditioner
+from bp_torch.objective import Objective
+from bp_torch.solvers.method import REHEARSAL_EVALUATIONS, Method
 from bp_torch.solvers.recipe import Recipe
-from bp_torch.solvers.scalars import packed, read, unpacked
+from bp_torch.solvers.reports import Report, report_of_start, steps_at_once, take_steps, why_stuck
+from bp_torch.solvers.scalars import Memory, packed, unpacked
 from bp_torch.solvers.stops import StopReason
-from bp_torch.tensors import is_concrete
-
-_SAMPLE_ROWS = 1024  # or a sixteenth of the rows, if that is more
-_MOST_WRITTEN_OUT = 2**22  # values, in a sample of sparse rows
-_REHEARSAL_STEPS = 20
-_REHEARSAL_LEAST_LAM = 1.0  # with less, its steps go into fitting the sample's noise
+from bp_torch.tensors import plain_arithmetic
 
 
 class FullBatch:
-    """`descent` holds the weights, the cost and the gradient. `trainable` is 1 where a parameter may move, else 0."""
+    """On an accelerator `descent` runs some steps ahead, and they are given out one iteration at a time."""
 
     def __init__(self, objective: Objective, params: Tensor, trainable: Tensor | None, recipe: Recipe) -> None:
-        self._objective, self._trainable = objective, torch.ones_like(params) if trainable is None else trainable
-        self._tally = Counter[str]()
-        self._rehearsal_is_due = False
-        self._has_overflowed = False  # whether the last search ended on a trial that was not finite
-        direction: Direction
-        if recipe.optimizer == "lbfgs":
-            is_dense = isinstance(objective.X, Tensor)
-            rows = max(_SAMPLE_ROWS, objective.m // 16)
-            rows = rows if is_dense else min(rows, max(32, _MOST_WRITTEN_OUT // objective.X.shape[1]))
-            self._sample = objective.sample(rows, max(objective.lam, _REHEARSAL_LEAST_LAM))
-            self._rehearsal_is_due = is_dense and objective.m >= 4 * rows
-            direction = self._lbfgs()
-        elif recipe.optimizer == "cg":
-            direction = ConjugateGradients(like=params)
-        else:
-            direction = SteepestDescent() if recipe.learning_rate is None else FixedRate(recipe.learning_rate)
-        self.descent = self._descend(objective, params, direction)
-        if is_concrete(params):
+        self._method, self._iterations_left = Method(objective, trainable, recipe), recipe.iterations
+        self._rehearsal_is_due = self._method.has_rehearsal
+        self.descent, self.evaluations = self._method.descent(params), 1
+        self._ahead = deque[Report]()
+        self._way_back: tuple[Memory, int] = {}, 0  # a snapshot, and the evaluations up to it
+        self._at = report_of_start(self.descent)
+        if not self._at.is_finite:
             objective.require_no_overflow(self.cost, self.gradient)
 
     @property
     def params(self) -> Tensor:
-        return self.descent.params
+        return self._at.params
 
     @property
     def cost(self) -> float:
-        return float(self.descent.cost)
+        return float(self._at.cost)
 
     @property
     def gradient(self) -> Tensor:
-        return self.descent.gradient
-
-    @property
-    def evaluations(self) -> int:
-        return self._tally["evaluations"]
+        return self._at.gradient
 
     def memory(self) -> dict[str, Tensor]:
         """After an iteration, all that the next ones depend on but the weights. They will change it in place."""
+        if self._ahead:
+            self._take_back_the_steps_ahead()
         return {name: packed(value) for name, value in self.descent.memory().items()}
 
     def recall(self, memory: Mapping[str, Tensor], evaluations: int) -> None:
         """Go on from an iteration, given a new solver that was made with that iteration's weights."""
-        self.descent.recall({name: unpacked(value, like=self._trainable) for name, value in memory.items()})
-        self._tally["evaluations"], self._rehearsal_is_due = evaluations, False
+        self.descent.recall({name: unpacked(value, like=self.params) for name, value in memory.items()})
+        self.evaluations, self._rehearsal_is_due = evaluations, False
 
     def exact_cost(self) -> float:
         return self.cost
 
     def gradient_at(self, params: Tensor) -> Tensor:
-        return self._objective(params)[1].mul_(self._trainable)
+        return self.descent.objective(params)[1]
 
     def ending(self, reason: StopReason) -> tuple[Tensor, float, StopReason]:
         """The last weights, which are also the lowest."""
@@ -87,72 +65,39 @@ class FullBatch:
 
     def iterate(self) -> StopReason | None:
         """Take one accepted step, or say why there was none to take."""
-        if self._step():
-            return None
-        if not self.gradient.any():
-            return StopReason.ZERO_GRADIENT
-        return StopReason.DIVERGED if self._has_overflowed else StopReason.NO_PROGRESS
+        if not (self._rehearsal_is_due and self._rehearse()):
+            while not (report := self._next_step()).accepted:
+                if report.is_stuck:
+                    return why_stuck(report.gradient, report.is_finite)
+            self._at = report
+        self._iterations_left -= 1
+        return None
 
-    def _step(self) -> bool:
-        if self._rehearsal_is_due:
-            self._rehearsal_is_due = False
-            if self._rehearse():
-                return True
-        # A search that gives up starts afresh, with no history.
-        if self._search(self.descent) or self._search(self.descent):
-            return True
-        return isinstance(self.descent.direction, LBFGS) and self._try_straight_downhill()
+    def _next_step(self) -> Report:
+        if not self._ahead:
+            count = max(1, min(steps_at_once(self.params), self._iterations_left))
+            if count > 1:
+                snapshot = self.descent.snapshot().items()
+                self._way_back = {k: v.clone() if isinstance(v, Tensor) else v for k, v in snapshot}, self.evaluations
+            self._ahead.extend(take_steps(self.descent, count))
+        self.evaluations += 1
+        return self._ahead.popleft()
 
-    def _search(self, descent: Descent) -> bool:
-        """Step until the line search ends, and say whether it found a lower point."""
-        while True:
-            trial = descent.step()
-            accepted, ended = read(trial.accepted, trial.ended)
-            if ended:
-                self._has_overflowed = not accepted and not math.isfinite(trial.slope_after)
-                return bool(accepted)
-
-    def _try_straight_downhill(self) -> bool:
-        """A last resort, for where rounding has spoilt the preconditioner, as on inputs with a huge offset."""
-        plain = self._descend(self._objective, self.descent.params, SteepestDescent())
-        if not self._search(plain):
-            return False
-        self.descent = self._descend(self._objective, plain.params, self._lbfgs())
-        return True
+    def _take_back_the_steps_ahead(self) -> None:
+        """The same steps give the same bits, so it goes back to the snapshot, and repeats those that were given out."""
+        snapshot, evaluations = self._way_back
+        with plain_arithmetic(self.params):
+            self.descent.restore(snapshot)
+            for _ in range(self.evaluations - evaluations):
+                self.descent.step()
+        self._ahead.clear()
 
     def _rehearse(self) -> bool:
-        """Fit the sample for a while, and move there if the whole set is the better for it.
-
-        The early steps do not need every row. λ also weighs more on fewer rows, which keeps the hidden units from
-        saturating early: on the digits, it saves a third of the full evaluations.
-        """
-        start = self.descent
-        rehearsal = self._descend(self._sample, start.params, start.direction)
-        for _ in range(_REHEARSAL_STEPS):
-            rehearsal.step()
-        # If the penalty outweighs the sample, it draws a layer toward zero. The cost is lower there than at random
-        # weights, but a deep network does not find its way out again.
-        before, after = (
-            weights_and_biases(p, self._objective.architecture)[0] for p in (start.params, rehearsal.params)
-        )
-        if all(new.norm() >= old.norm() / 2 for old, new in zip(before, after, strict=True)):
-            moved = self._descend(self._objective, rehearsal.params, start.direction)
-            if moved.cost < start.cost and moved.is_finite():
-                self.descent = moved
-                return True
-        start.direction = self._lbfgs()
-        return False
-
-    def _lbfgs(self) -> LBFGS:
-        return LBFGS(Preconditioner(self._objective, self._sample, self._trainable), like=self._trainable)
-
-    def _descend(self, objective: Objective, params: Tensor, direction: Direction) -> Descent:
-        # With `self` in it, `evaluate` would make a cycle, and the solver's memory would outlive the fit.
-        tally, trainable = self._tally, self._trainable
-
-        def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
-            tally["evaluations"] += 1
-            cost, gradient = objective(params)
-            return cost, gradient.mul_(trainable)
-
-        return Descent(evaluate, params, direction)
+        moved, is_better = self._method.rehearse(self.descent)
+        self._rehearsal_is_due = False
+        self.evaluations += REHEARSAL_EVALUATIONS
+        if not is_better:
+            self.descent.direction = self._method.direction(self.params)
+            return False
+        self.descent, self._at = moved, report_of_start(moved)
+        return True

@@ -1,9 +1,14 @@
-"""Dividing one layer's gradient by A ⊗ G + damping, in the eigenbasis of the two factors."""
+"""Dividing one layer's gradient by A ⊗ G + damping, in the eigenbasis of the two factors.
+
+A stack of networks adds a leading axis, except to a factor that they share. Variances lie in a row.
+"""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from bp_torch.products import product
 
 # Relative to the largest. Rounding in float32 swamps a smaller variance.
 _LEAST_VARIANCE = 1e-5
@@ -19,20 +24,20 @@ class Spectrum(NamedTuple):
 
 def spectrum(samples: Tensor, rank: int) -> Spectrum:
     """Of the columns of `samples`. With the rank fixed, time and memory are linear in the number of rows."""
-    size, count = samples.shape
+    size, count = samples.shape[-2:]
     span = None
     if size > rank:
         # The samples are in random order, so the first few are a random start for one power iteration.
-        span = torch.linalg.qr(samples @ (samples.T @ samples[:, :rank])).Q
-    within = samples if span is None else span.T @ samples
-    variances, basis = torch.linalg.eigh((within @ within.T).nan_to_num(0, 0, 0).double())
-    variances, basis = variances.to(samples.dtype) / count, basis.to(samples.dtype)
-    least = _LEAST_VARIANCE * variances[-1]
+        span = torch.linalg.qr((samples @ (samples.mT @ samples[..., :rank])).nan_to_num(0, 0, 0)).Q
+    within = samples if span is None else span.mT @ samples
+    variances, basis = torch.linalg.eigh((within @ within.mT).nan_to_num(0, 0, 0).double())
+    variances, basis = variances[..., None, :].to(samples.dtype) / count, basis.to(samples.dtype)
+    least = _LEAST_VARIANCE * variances[..., -1:]
     variances = variances.clamp(min=least)
     if span is None:
         return Spectrum(basis, variances, None)
-    rest = ((samples * samples).sum() / count - variances.sum()) / (size - len(variances))
-    return Spectrum(span @ basis, variances, rest.clamp(min=10 * least))
+    unexplained = (samples * samples).sum((-2, -1), keepdim=True) / count - variances.sum(-1, keepdim=True)
+    return Spectrum(span @ basis, variances, (unexplained / (size - variances.shape[-1])).clamp(min=10 * least))
 
 
 class KroneckerInverse:
@@ -40,9 +45,11 @@ class KroneckerInverse:
 
     def __init__(self, mean: Tensor, A: Spectrum, G: Spectrum, damping: Tensor) -> None:
         self._mean, self._A, self._G = mean, A, G
-        curvatures = G.variances if G.rest is None else torch.cat([G.variances, G.rest.expand(len(G.basis))])
+        curvatures = G.variances
+        if G.rest is not None:
+            curvatures = torch.cat([curvatures, G.rest.expand(*G.rest.shape[:-1], G.basis.shape[-2])], -1)
         self._for_bias = (curvatures + damping).reciprocal()
-        self._for_leading = torch.addr(damping, A.variances, curvatures).reciprocal()
+        self._for_leading = torch.addcmul(damping, A.variances.mT, curvatures).reciprocal()
         self._for_rest = None
         if A.rest is not None:
             # It is applied to every direction, and so taken off the leading ones here.
@@ -51,22 +58,28 @@ class KroneckerInverse:
 
     def __call__(self, unrolled: Tensor) -> Tensor:
         V, U = self._A.basis, self._G.basis
-        inputs, rank = V.shape[0], U.shape[1]
-        matrix = unrolled.view(1 + inputs, -1)  # Θᵀ: a row of biases, then a row for each input
-        rotated = matrix.mm(U)
+        inputs, rank = V.shape[-2], U.shape[-1]
+        matrix = unrolled.view(*unrolled.shape[:-1], 1 + inputs, -1)  # Θᵀ: a row of biases, then a row for each input
+        times = product if unrolled.ndim > 1 else torch.mm
+        rotated = times(matrix, U)
         if self._G.rest is not None:
-            rotated = torch.cat([rotated, torch.addmm(matrix, rotated, U.T, alpha=-1)], dim=1)
+            rotated = torch.cat([rotated, _add_product(matrix.clone(), rotated, U.mT, -1)], -1)
 
         # With centred inputs, the bias is independent of the weights.
-        bias, weights = rotated.split_with_sizes([1, inputs])
+        bias, weights = rotated.split_with_sizes([1, inputs], -2)
         weights.addcmul_(self._mean, bias, value=-1)
-        leading = V.T.mm(weights).mul_(self._for_leading)
+        leading = times(V.mT, weights).mul_(self._for_leading)
         if self._for_rest is None:
-            torch.mm(V, leading, out=weights)
+            weights.copy_(times(V, leading))
         else:
-            weights.mul_(self._for_rest).addmm_(V, leading)
-        bias.mul_(self._for_bias).addmm_(self._mean.T, weights, alpha=-1)
+            _add_product(weights.mul_(self._for_rest), V, leading)
+        _add_product(bias.mul_(self._for_bias), self._mean.mT, weights, -1)
 
         if self._G.rest is None:
-            return rotated.mm(U.T).view(-1)
-        return torch.addmm(rotated[:, rank:], rotated[:, :rank], U.T).view(-1)
+            return times(rotated, U.mT).flatten(-2)
+        return _add_product(rotated[..., rank:].clone(), rotated[..., :rank], U.mT).flatten(-2)
+
+
+def _add_product(total: Tensor, A: Tensor, B: Tensor, sign: int = 1) -> Tensor:
+    """In place. On a slice of a stack, `baddbmm_` would take the networks one at a time."""
+    return total.addmm_(A, B, alpha=sign) if total.ndim == 2 else total.add_(product(A, B), alpha=sign)

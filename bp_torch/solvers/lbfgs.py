@@ -8,7 +8,7 @@ from torch import Tensor
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import Memory, Scalar, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, dot, may_hold, scalar, where
 
 _HISTORY = 8
 
@@ -22,16 +22,18 @@ class LBFGS(Direction):
     """
 
     wolfe = Wolfe(decrease=1e-4, falling=0.9, rising=math.inf)
+    may_be_spoilt = True
 
     def __init__(self, preconditioner: Preconditioner, like: Tensor) -> None:
         self._preconditioner = preconditioner
-        self._S, self._Y = like.new_zeros(2, _HISTORY, len(like))
-        self._inverse = like.new_zeros(_HISTORY, _HISTORY)
-        self._curvatures = like.new_zeros(_HISTORY)  # the diagonal of R
-        self._nothing = torch.zeros_like(like)
+        *stack, size = like.shape
+        self._S, self._Y = like.new_zeros(2, *stack, _HISTORY, size)
+        self._inverse = like.new_zeros(*stack, _HISTORY, _HISTORY)
+        self._curvatures = like.new_zeros(*stack, _HISTORY)  # the diagonal of R
+        self._nothing = like.new_zeros(())
         self._tiny = torch.finfo(like.dtype).tiny
         self._steps = 0
-        self._scale: Scalar = 1.0
+        self._scale: Scalar = scalar(like.new_ones(stack))
 
     def prepare(self, params: Tensor, gradient: Tensor) -> None:
         self._preconditioner.update(params, gradient)
@@ -39,10 +41,10 @@ class LBFGS(Direction):
     def propose(self, gradient: Tensor, last: Trial) -> Tensor:
         self._remember(last)
         S, Y, inverse = self._S, self._Y, self._inverse
-        alpha = inverse.mv(S.mv(gradient))
-        r = self._preconditioner(torch.addmv(gradient, Y.T, alpha, alpha=-1)) * self._scale
-        correction = inverse.T.mv(torch.addmv(self._curvatures * alpha, Y, r, alpha=-1))
-        return torch.addmv(r, S.T, correction, beta=-1, alpha=-1)
+        alpha = _times(inverse, _times(S, gradient))
+        r = self._preconditioner(_less(gradient, Y.mT, alpha)) * self._scale
+        correction = _times(inverse.mT, _less(self._curvatures * alpha, Y, r))
+        return _less(r.neg_(), S.mT, correction)
 
     def memory(self) -> Memory:
         own = {"lbfgs.steps": self._steps, "lbfgs.scale": self._scale}
@@ -69,21 +71,32 @@ class LBFGS(Direction):
         curvature = last.slope_after - last.slope_before  # s · y
         # A pair without positive curvature would turn the next step uphill.
         usable = last.accepted & (curvature > self._tiny) & (curvature < 1 / self._tiny)
-        self._S[slot] = where(usable, last.step, self._nothing)
-        self._Y[slot] = change = where(usable, last.change, self._nothing)
-        self._curvatures[slot] = where(usable, curvature, 0.0)
+        self._S.select(-2, slot).copy_(where(usable, last.step, self._nothing))
+        change = self._Y.select(-2, slot).copy_(where(usable, last.change, self._nothing))
+        self._curvatures[..., slot : slot + 1] = where(usable, curvature, 0.0)
 
-        inverse = self._inverse = where(last.gave_up, torch.zeros_like(self._inverse), self._inverse)
-        inverse[slot] = 0
-        column = inverse.mv(self._S.mv(change))
-        column[slot] = -1
-        inverse[:, slot] = column * where(usable, -1 / curvature, 0.0)
+        inverse = self._inverse
+        if may_hold(last.gave_up):
+            inverse.flatten(-2).copy_(where(last.gave_up, self._nothing, inverse.flatten(-2)))
+        inverse.select(-2, slot).zero_()
+        column = _times(inverse, _times(self._S, change))
+        column.select(-1, slot).fill_(-1)
+        torch.mul(column, where(usable, -1 / curvature, 0.0), out=inverse.select(-1, slot))
 
         # The preconditioner is scaled to match the curvature just seen. That takes a second pass through it, so
         # after three steps the scale is measured on every third only, and averaged.
         settled = self._steps > 3
         if not settled or self._steps % 3 == 0:
-            scale = curvature / scalar(change.dot(self._preconditioner(change)))
+            scale = curvature / dot(change, self._preconditioner(change))
             self._scale = where(usable, (scale * self._scale) ** 0.5 if settled else scale, self._scale)
         self._scale = where(last.gave_up, 1.0, self._scale)
         self._steps += 1
+
+
+def _times(matrix: Tensor, vector: Tensor) -> Tensor:
+    return matrix.mv(vector) if vector.ndim == 1 else vector[:, None].bmm(matrix.mT)[:, 0]
+
+
+def _less(total: Tensor, matrix: Tensor, vector: Tensor) -> Tensor:
+    """total − matrix vector"""
+    return torch.addmv(total, matrix, vector, alpha=-1) if vector.ndim == 1 else total - _times(matrix, vector)

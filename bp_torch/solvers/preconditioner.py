@@ -16,14 +16,19 @@ from bp_torch import equations
 from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.solvers.kronecker import KroneckerInverse, Spectrum, spectrum
 from bp_torch.solvers.scalars import Memory
+from bp_torch.sparse import SparseRows
 
 _PENALTY_DAMPING = 2.0  # times λ/m
 _GRADIENT_DAMPING = 0.01  # times the gradient's norm: early steps are short, and do not saturate the units
 _RANK = 64
 _MAX_RANK = 512
 _LEAST_DAMPING = 1e-12
+_SAMPLE_ROWS = 1024  # or a sixteenth of the rows, if that is more
+_MOST_IN_A_SAMPLE = 2**27  # values
+_MOST_WRITTEN_OUT = 2**22  # values, in a sample of sparse rows
 _LEAST_VALUES = 2**20  # activations in the sample
 _LONGEST_WAIT = 10  # steps between measurements
+_MEASURED_AT = ("preconditioner.params", "preconditioner.gradient")
 
 
 class Inputs(NamedTuple):
@@ -34,14 +39,23 @@ class Inputs(NamedTuple):
     covariance: Spectrum
 
 
+def sample_rows(objective: Objective) -> int:
+    most = _MOST_WRITTEN_OUT if isinstance(objective.X, SparseRows) else _MOST_IN_A_SAMPLE
+    return min(objective.m, max(_SAMPLE_ROWS, objective.m // 16), max(32, most // objective.architecture.sizes[0]))
+
+
+def measured_rows(objective: Objective) -> int:
+    """Wide layers are measured on only some of the sample, so that memory follows the data and not the units."""
+    values = max(_LEAST_VALUES, objective.m * objective.architecture.sizes[0] // 8)
+    return min(sample_rows(objective), max(32, values // sum(objective.architecture.sizes[1:])))
+
+
 class Preconditioner:
     """For `objective`, measured on `sample`. `trainable` is 1 for each parameter that may move, else 0."""
 
     def __init__(self, objective: Objective, sample: Objective, trainable: Tensor) -> None:
         self._objective, self._trainable = objective, trainable
-        # Wide layers are measured on fewer rows, so that memory follows the data and not the units.
-        values = max(_LEAST_VALUES, objective.m * objective.architecture.sizes[0] // 8)
-        rows = max(32, values // sum(objective.architecture.sizes[1:]))
+        rows = measured_rows(objective)
         self._inputs, self._targets = sample.X[:rows].T, sample.targets[:, :rows]
         generator = torch.Generator().manual_seed(0)
         signs = 2 * torch.randint(2, self._targets.shape, generator=generator, device="cpu") - 1
@@ -59,7 +73,7 @@ class Preconditioner:
 
     def __call__(self, vector: Tensor) -> Tensor:
         parts = split_layers(vector * self._shrink, self._objective.architecture)
-        return torch.cat([layer(part) for layer, part in zip(self._layers, parts, strict=True)]).mul_(self._shrink)
+        return torch.cat([layer(part) for layer, part in zip(self._layers, parts, strict=True)], -1).mul_(self._shrink)
 
     def memory(self) -> Memory:
         """Where it last measured, and not what it found: measuring there again gives the same bits."""
@@ -67,11 +81,12 @@ class Preconditioner:
 
     def recall(self, memory: Memory) -> None:
         self._steps, self._due = memory["preconditioner.steps"], memory["preconditioner.due"]
-        if self._steps:
-            self._measure(memory["preconditioner.params"], memory["preconditioner.gradient"])
+        self._measured_at = {name: memory[name] for name in _MEASURED_AT if name in memory}
+        if self._steps < self._due:
+            self._measure(*self._measured_at.values())
 
     def _measure(self, params: Tensor, gradient: Tensor) -> None:
-        self._measured_at = {"preconditioner.params": params, "preconditioner.gradient": gradient}
+        self._measured_at = dict(zip(_MEASURED_AT, (params, gradient), strict=True))
         objective = self._objective
         W, b = weights_and_biases(params, objective.architecture)
         z, a = equations.forward(W, b, objective.g, self._inputs)
@@ -81,21 +96,22 @@ class Preconditioner:
         error = objective.cost.delta(z[-1], a[-1], self._targets).clamp(-1, 1)
         delta = [*equations.deltas(W, objective.g, z, a, root + error)[:-1], root]
 
-        inputs = [self._first_inputs, *(self._describe(a[l], len(W[l])) for l in range(1, len(W)))]
-        self._shrink = self._trainable.clone()
+        inputs = [self._first_inputs, *(self._describe(a[l], W[l].shape[-2]) for l in range(1, len(W)))]
+        self._shrink = self._trainable.expand_as(params).clone(memory_format=torch.contiguous_format)
         for part, layer in zip(weights_and_biases(self._shrink, objective.architecture)[0], inputs, strict=True):
-            part.mul_(layer.shrink.T)
-        damping = _GRADIENT_DAMPING * (gradient * self._shrink).norm()
+            part.mul_(layer.shrink.mT)
+        damping = _GRADIENT_DAMPING * torch.linalg.vector_norm(gradient * self._shrink, dim=-1, keepdim=True)
         damping += _PENALTY_DAMPING * objective.lam / objective.total + _LEAST_DAMPING
+        curvatures = [spectrum(each, self._rank(each.shape[-2] // 2)) for each in delta]
         self._layers = [
-            KroneckerInverse(layer.mean, layer.covariance, spectrum(deltas, self._rank(len(deltas) // 2)), damping)
-            for layer, deltas in zip(inputs, delta, strict=True)
+            KroneckerInverse(layer.mean, layer.covariance, G, damping[..., None])
+            for layer, G in zip(inputs, curvatures, strict=True)
         ]
 
     def _describe(self, a: Tensor, units: int) -> Inputs:
-        mean = a.mean(1, keepdim=True)
+        mean = a.mean(-1, keepdim=True)
         centred = a - mean
-        shrink = (centred * centred).mean(1, keepdim=True).clamp(min=1).rsqrt()
+        shrink = (centred * centred).mean(-1, keepdim=True).clamp(min=1).rsqrt()
         return Inputs(shrink, mean * shrink, spectrum(centred.mul_(shrink), self._rank(2 * units)))
 
     def _rank(self, wanted: int) -> int:

@@ -1,26 +1,44 @@
 """Scalars that the solvers decide with, so that their logic is written once and without branches.
 
-On an accelerator a scalar stays a tensor, and no decision waits for the device. On the CPU it becomes a NumPy
-number, which is some 15 times as quick to compute with, and choosing between two vectors copies neither.
-Dividing by zero gives infinity or NaN in both.
+On an accelerator a scalar stays a tensor, and no decision waits for the device. For a stack of networks it is a
+column, with a row for each. For one network on the CPU it becomes a NumPy number, which is some 15 times as quick
+to compute with, and choosing between two vectors copies neither. Dividing by zero gives infinity or NaN in all three.
 """
 
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-Scalar: TypeAlias = Any  # a NumPy number or a tensor with no axes
+Scalar: TypeAlias = Any  # a NumPy number, a tensor with no axes, or a column
 Memory: TypeAlias = dict[str, Any]  # tensors, scalars and counts, by name
 
 
 def scalar(value: Tensor) -> Scalar:
+    if value.ndim:
+        return value[:, None]
     return np.float64(value.item()) if is_on_host(value) else value
 
 
 def is_on_host(value: Tensor) -> bool:
     return value.is_cpu
+
+
+def dot(a: Tensor, b: Tensor) -> Scalar:
+    return scalar(a.dot(b) if a.ndim == 1 else torch.linalg.vecdot(a, b))
+
+
+def norm(vector: Tensor) -> Scalar:
+    return scalar(torch.linalg.vector_norm(vector, dim=-1))
+
+
+def may_hold(condition: Scalar) -> bool:
+    """False only where that is known without waiting for a device."""
+    if isinstance(condition, Tensor):
+        return not is_on_host(condition) or bool(condition.any())
+    return bool(condition)
 
 
 def where(condition: Scalar, yes: Any, no: Any) -> Any:
@@ -34,11 +52,12 @@ def clamp(value: Scalar, low: float, high: float) -> Scalar:
     return where(value > high, high, where(value > low, value, low))
 
 
-def read(*values: Scalar) -> list[float]:
-    """The values as Python numbers, in one transfer from the device."""
+def read(*values: Scalar) -> NDArray[np.float64]:
+    """In one transfer from the device: an entry for each value or, from a stack, a row."""
     if isinstance(values[0], Tensor):
-        return torch.stack(values).tolist()
-    return [float(value) for value in values]
+        stacked = torch.stack(values)
+        return np.array((stacked if stacked.ndim == 1 else stacked[..., 0]).tolist(), np.float64)
+    return np.array(values, np.float64)
 
 
 def packed(value: Any) -> Tensor:

@@ -171,4 +171,4 @@ class Stochastic:
 
     @cached_property
     def _cost_of_silence(self) -> float:
-        return self._objective.value_of_constant(self.params.new_zeros(len(self._objective.targets), 1))
+        return self._objective.value_at(self.params.new_zeros(len(self._objective.targets), 1))

@@ -50,10 +50,10 @@ class Stopping:
         if self.until_correct is None:
             is_classic = (recipe.optimizer, recipe.batch_size, objective.kind) == ("sgd", 1, "squared_error")
             has_another_rule = recipe.target_cost is not None or recipe.patience is not None
-            self.until_correct = is_classic and not has_another_rule and self._has_classes()
+            self.until_correct = is_classic and not has_another_rule and objective.has_classes
             if self.until_correct and objective.architecture.output == "linear":  # 0 and 1 may be quantities
                 self.until_correct = objective.labels is not None
-        elif self.until_correct and not self._has_classes():
+        elif self.until_correct and not objective.has_classes:
             raise InputError("stopping when all are correct needs classes; expected labels, or targets of 0 and 1")
 
     def see(self, solver: Solver, iterations: int, validation_cost: float | None) -> None:
@@ -111,10 +111,6 @@ class Stopping:
             return True
         return self.seen.idle < patience and self._gives_one_class(solver.params)
 
-    def _has_classes(self) -> bool:
-        targets = self._objective.targets
-        return bool(((targets == 0) | (targets == 1)).all())
-
     def _gives_one_class(self, params: Tensor) -> bool:
         """Or all but: the other classes are given a tenth as often as they occur."""
         objective = self._objective
@@ -130,4 +126,4 @@ class Stopping:
 
     @cached_property
     def _cost_of_guessing(self) -> float:
-        return self._objective.value_of_constant(self._objective.best_constant())
+        return self._objective.value_at(self._objective.best_constant())

@@ -1,0 +1,93 @@
+"""Joining the other ranks that `torchrun` started, and noticing when one has gone."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from bp_torch.errors import RankError
+from bp_torch.runs.signals import HeldSignals
+
+if TYPE_CHECKING:
+    from bp_torch.ranks.team import Team
+
+RANK_LOST = 1  # the exit status
+
+_BEAT = 0.5  # seconds
+_SILENCE = timedelta(seconds=60)  # a machine that loses its power or its network closes no connection
+_TO_END = 5.0  # seconds, for the main thread to notice for itself, and to save what it can
+_NO_LIMIT = timedelta(days=30)  # the heartbeat says whether a rank is alive; it may be busy for any length of time
+
+
+def rank() -> int | None:
+    """None for a process that is on its own."""
+    is_launched = {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys() and int(os.environ["WORLD_SIZE"]) > 1
+    return int(os.environ["RANK"]) if is_launched else None
+
+
+@contextmanager
+def joined() -> Iterator["Team"]:
+    """On the CPU. It comes before anything that can fail, so that no rank waits for one that will never come."""
+    with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
+        import torch
+        from torch import distributed
+
+        from bp_torch.ranks.team import Team
+
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    try:
+        distributed.init_process_group("gloo")
+        team, pulse = (Team(distributed.new_group(timeout=each), torch.device("cpu")) for each in (_NO_LIMIT, _SILENCE))
+    except (RuntimeError, ValueError) as error:
+        raise RankError(f"the ranks could not reach each other ({str(error).splitlines()[0]})") from error
+    heart = _Heartbeat(pulse)
+    heart.start()
+    try:
+        yield team
+    except RankError:
+        # torchrun is about to stop those that are left, and this one has a line to print.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise
+    else:
+        heart.has_finished = True
+    finally:
+        heart.is_ending.set()
+        heart.join(_TO_END)
+    distributed.destroy_process_group()
+
+
+def on_device(team: "Team", device: Any) -> "Team":
+    """The same ranks, on the backend that suits the device. NCCL needs a GPU for each of them."""
+    import torch
+    from torch import distributed
+
+    from bp_torch.ranks.team import Team
+
+    has_its_own = device.type == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+    if not all(team.poll(has_its_own and distributed.is_nccl_available())):
+        return team
+    return Team(distributed.new_group(backend="nccl", timeout=_NO_LIMIT), device)
+
+
+class _Heartbeat(threading.Thread):
+    """It ends a process whose main thread is too busy to notice a loss, or is waiting on a GPU that never will."""
+
+    def __init__(self, team: "Team") -> None:
+        super().__init__(daemon=True)
+        self._team = team
+        self.is_ending, self.has_finished = threading.Event(), False
+
+    def run(self) -> None:
+        try:
+            while not self.is_ending.wait(_BEAT) or self.has_finished:
+                if any(self._team.poll(self.has_finished)):
+                    return
+        except RankError:
+            if not self.is_ending.wait(_TO_END):
+                print("bp-torch: another rank has stopped, or cannot be reached. --resume goes on", file=sys.stderr)
+                os._exit(RANK_LOST)

@@ -1,0 +1,98 @@
+"""`bp-torch sweep`."""
+
+import argparse
+import shlex
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from bp_torch.choices import SWEPT_LAMS, SWEPT_SEEDS
+from bp_torch.cli import launch, resume, train
+from bp_torch.cli.options import Command, device_of, recipe_of, settle_limit, sizes
+from bp_torch.cli.result import print_result
+from bp_torch.errors import InputError, whole_number
+from bp_torch.runs.folder import CURVE, Folder
+from bp_torch.runs.signals import HeldSignals
+from bp_torch.sweeps.grid import Grid, Hidden, hidden_text
+
+if TYPE_CHECKING:
+    from bp_torch.sweeps.results import Sweep
+
+
+def add_command(commands: Any) -> None:
+    purpose = "Train a network for every pairing of λ, hidden sizes and seed, compare them, and keep the best."
+    command = Command(commands, "sweep", purpose, sweep)
+    train.data_and_folder(command)
+    command.section("what to try")
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    lams = f"strengths of the penalty (default: {' '.join(f'{lam:g}' for lam in SWEPT_LAMS)})"
+    command.option("--lambda", lams, type=_lam, dest="lam", metavar="NUMBER", **many)
+    shapes = "shapes, such as 25 50,25: a comma joins one network's layers (default: 25)"
+    command.option("--hidden", shapes, type=sizes, metavar="SIZES", **many)
+    command.option("--seeds", "how many starts, from --seed up", type=int, default=SWEPT_SEEDS, metavar="N")
+    train.data_options(command, "0.2, from 50 rows and up to 5000")
+    command.section("the networks")
+    command.network_options(from_data=True, is_swept=True)
+    train.training_options(command)
+
+
+def sweep(options: argparse.Namespace) -> int:
+    if launch.rank() is not None:
+        raise InputError("a sweep runs in one process; start it without torchrun")
+    whole_number("--seed", options.seed, 0, 2**32 - 1)
+    settle_limit(options)
+    recipe_of(options)
+    grid = Grid(options.lam or SWEPT_LAMS, options.hidden or [[25]], options.seeds, options.seed)
+    with Folder(options.out or resume.new_name(options.data, "-sweep")) as folder:
+        found = _sweep(folder, grid, options)
+    best = found.best
+    print(f"{found}\n\nThe best is --hidden {hidden_text(best.hidden)} --lambda {best.lam:g}, from seed {best.seed}.")
+    if found.has_validation:
+        print("The validation rows chose it, so their figure flatters it a little.")
+    else:
+        print("With no rows held out, the training rows chose it, and they favour a low λ; give --validation.")
+    if len(grid.lams) > 1 and best.lam in {grid.lams[0], grid.lams[-1]} - {0} and found.has_validation:
+        end = "least" if best.lam == grid.lams[0] else "greatest"
+        print(f"Its λ is the {end} that was tried; one beyond may do better.")
+    print_result(folder.path, options)
+    print(f"The validation curve is {shlex.quote(str(folder.path / CURVE))}")
+    return 0
+
+
+def _sweep(folder: Folder, grid: Grid, options: argparse.Namespace) -> "Sweep":
+    with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
+        from bp_torch.cli import start
+        from bp_torch.cli.progress import bar_of_networks
+        from bp_torch.network import Network
+        from bp_torch.sweeps.saving import sweep_into
+        from bp_torch.sweeps.sweeper import Sweeper
+
+    device = device_of(options)
+    if options.data is None and options.validation is None:
+        options.validation = 0.2
+    data = start.read(options)
+    shapes = {hidden: start.shape_of(options, data, hidden) for hidden in grid.hidden}
+    data = data.to(device)
+    given, X = start.weights_and_validation(options, data, has_validation=True), data.sets["train"].X
+
+    def network_of(hidden: Hidden, seed: int) -> Network:
+        shape = shapes[hidden]
+        return Network(shape.sizes, shape.activation, shape.output, seed=seed, dtype=X.dtype, device=device)
+
+    training_of = partial(start.training, options, data, given)
+    sweeper = Sweeper(grid, network_of, training_of, 1.0 if data.encoding is None else data.encoding.label.scale)
+    print(
+        f"Training {len(grid):,} networks on {len(X):,} rows with {options.optimizer}, on {device.type}",
+        file=sys.stderr,
+    )
+    with bar_of_networks(len(grid)) as bar:
+        sweep_into(folder, sweeper, data, lambda done: bar.update(done - bar.n))
+    return sweeper.checked_result()
+
+
+def _lam(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        expected = "numbers with spaces between them, such as 0.1 1, and any DATA before them"
+        raise argparse.ArgumentTypeError(f"{text!r} was given; expected {expected}") from None

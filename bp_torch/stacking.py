@@ -1,0 +1,47 @@
+"""Networks of one shape as stacks, in pieces where memory is short."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+
+from bp_torch import memory
+from bp_torch.network import Network
+from bp_torch.objective import Objective, unroll
+from bp_torch.solvers.preconditioner import measured_rows
+from bp_torch.solvers.recipe import Recipe
+from bp_torch.solvers.stack import Stack
+from bp_torch.training import LBFGS_VECTORS
+
+T = TypeVar("T")
+
+_MOST_ON_CPU = 2**30  # bytes; a larger stack is no quicker
+_AT_THE_PEAK = 2  # times the solver's vectors: narrowing a stack copies them, and a GPU holds some steps in hand
+_FOR_EACH_UNIT = 8  # values that measuring the preconditioner makes, on each of its rows
+
+
+def can_stack(recipe: Recipe) -> bool:
+    return not recipe.is_stochastic and recipe.patience is None and not recipe.until_correct
+
+
+def in_pieces(members: Sequence[T], objective: Objective) -> list[Sequence[T]]:
+    """As few as will each fit in half of the free memory, of even lengths."""
+    shape, like = objective.architecture, objective.targets
+    values = _AT_THE_PEAK * LBFGS_VECTORS * shape.parameter_count
+    values += _FOR_EACH_UNIT * sum(shape.sizes[1:]) * measured_rows(objective)
+    each = values * like.itemsize
+    if each * len(members) <= memory.ALWAYS_FITS:
+        return [members]
+    room = min(memory.available(like.device) // 2, _MOST_ON_CPU if like.is_cpu else math.inf)
+    count = math.ceil(len(members) / max(1, room // each))
+    return [members[i * len(members) // count : (i + 1) * len(members) // count] for i in range(count)]
+
+
+def stack_of(nets: Sequence[Network], lams: Sequence[float], objective: Objective, recipe: Recipe) -> Stack:
+    """It starts from copies of their weights."""
+    # glibc hands freed memory back to the system past twice the largest block it has freed, up to 32 MB. Without this
+    # one, which is never touched, a step's arrays are paged in afresh each time, and it takes half as long again.
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+    params = torch.stack([unroll(net.thetas()) for net in nets])
+    return Stack(objective, params, torch.tensor(lams, dtype=torch.float64, device="cpu").to(params), recipe)

@@ -1,0 +1,1 @@
+"""Many networks at once: every pairing of λ, hidden sizes and seed."""

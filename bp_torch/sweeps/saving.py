@@ -1,0 +1,91 @@
+"""A sweep's folder: the best network, as a run has it, and what was found of the others."""
+
+import csv
+import io
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from bp_torch.data.dataset import Dataset
+from bp_torch.objective import unroll
+from bp_torch.runs.dashboard import Dashboard, Position
+from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, Folder, writing
+from bp_torch.runs.model import Model
+from bp_torch.runs.run import write_model
+from bp_torch.runs.signals import HeldSignals
+from bp_torch.runs.summary import summary_of, write_summary
+from bp_torch.solvers.stops import StopReason
+from bp_torch.sweeps.grid import hidden_text
+from bp_torch.sweeps.results import Member, Setting, Sweep
+from bp_torch.sweeps.sweeper import Sweeper
+from bp_torch.training import Progress
+
+
+def sweep_into(
+    folder: Folder, sweeper: Sweeper, data: Dataset, show: Callable[[float], object] = lambda _: None
+) -> None:
+    """However it ends, it saves the networks that have finished."""
+    try:
+        sweeper.run(show)
+    except BaseException as error:
+        so_far = sweeper.result
+        if any(setting.sound for setting in so_far.settings):
+            _save(folder, sweeper, data)
+            error.add_note(f"{len(so_far.members)} of {len(sweeper.grid)} networks had finished; see {folder.path}")
+        raise
+    _save(folder, sweeper, data)
+
+
+def _save(folder: Folder, sweeper: Sweeper, data: Dataset) -> None:
+    sweep = sweeper.checked_result()
+    best, params = sweep.best, unroll(sweep.best.network.thetas())
+    training = sweeper.training_of(best.network, best.lam)
+    counts = (best.cost, best.iterations, best.evaluations, sweep.seconds, best.stop_reason)
+    result = Progress(*counts, params, training.objective(params)[1], best.validation_cost, best.best_iteration)
+    own = {"networks": len(sweep.members), "planned": len(sweeper.grid), "score": sweep.score}
+    own |= {"is_weighted": sweep.is_weighted, "settings": [_facts_of(setting) for setting in sweep.settings]}
+    with HeldSignals():
+        from bp_torch.sweeps.curve import validation_curve  # Matplotlib is slow to import
+
+        write_model(folder, Model(best.network, data.classes, data.encoding, data.image, data.split))
+        write_summary(folder, summary_of(training, data, result, best.seed) | {"sweep": own})
+        folder.write(MEMBERS_TABLE, [_as_csv(sweep)])
+        for member in sweep.members:
+            _write_events(folder, member, sweep.score)
+        folder.write(CURVE, [validation_curve(sweep)])
+        folder.wait()
+
+
+def _facts_of(setting: Setting) -> dict[str, Any]:
+    scores = {name: (figure := getattr(setting, name)) and figure._asdict() for name in ("train", "validation")}
+    return {"lambda": setting.lam, "hidden": setting.hidden, "seeds": len(setting.sound), **scores}
+
+
+def _as_csv(sweep: Sweep) -> bytes:
+    text = io.StringIO()
+    scores = [f"{name}_{sweep.score}" for name in ("train", "validation")]
+    rows = csv.writer(text)
+    rows.writerow(["layers", "lambda", "seed", *scores, "cost", "iterations", "evaluations", "stop_reason"])
+    for each in sweep.members:
+        # A spreadsheet would take 50,25 for a number, and 4-5-3 for a date.
+        layers = " > ".join(map(str, each.network.architecture.sizes))
+        figures = (each.train_score, each.validation_score, each.cost, each.iterations, each.evaluations)
+        rows.writerow([layers, each.lam, each.seed, *figures, each.stop_reason])
+    return text.getvalue().encode()
+
+
+def _write_events(folder: Folder, member: Member, score: str) -> None:
+    """The HParams view takes each of its rows from a folder of its own."""
+    hidden = hidden_text(member.hidden)
+    name = f"hidden_{hidden.replace(',', '-')}_lambda_{member.lam}_seed_{member.seed}"
+    with writing(path := folder.path / MEMBERS / name):
+        path.mkdir(parents=True)
+    scalars = {f"{score}/train": member.train_score, f"{score}/validation": member.validation_score}
+    scalars |= {"cost/train": member.cost, "cost/validation": member.validation_cost}
+    with closing(Dashboard(path, 0, Position())) as dashboard:
+        dashboard.add_settings(
+            {"lambda": member.lam, "hidden": hidden, "seed": member.seed, "stop_reason": member.stop_reason.value},
+            f"{folder.path.resolve().name}/{name}",
+        )
+        if member.stop_reason != StopReason.DIVERGED:
+            dashboard.add(member.iterations, {tag: value for tag, value in scalars.items() if value is not None}, {})
