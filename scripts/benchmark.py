@@ -5,14 +5,12 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 # Where these are set, they hold NumPy, and so scikit-learn, to older instructions.
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -23,58 +21,17 @@ import checkers
 import dropin
 import epochs
 import peers
+import ranks
+import sweeps
 import tables
 import torch
 from checkpoints import checkpoints
 from faults import FAULTS
-from timing import PAUSE, timed
+from timing import report, timed
+from to_target import digits_task, starting_weights, training
 
 import bp_torch as bp
 from bp_torch import products
-
-SIZES = [400, 25, 10]
-
-
-def starting_weights(task: peers.Task, seed: int) -> list[torch.Tensor]:
-    return [values.detach() for values in bp.Network(SIZES, seed=seed, device=task.X.device).parameters()]
-
-
-def training(task: peers.Task, repeats: int) -> None:
-    contestants = {"bp_torch": peers.ours, "torch.optim.LBFGS": peers.torch_lbfgs}
-    if task.X.is_cpu:
-        contestants |= {"JAX, optax L-BFGS, compiled": peers.jax_lbfgs, "scikit-learn lbfgs": peers.sklearn_lbfgs}
-    trainers: dict[tuple[str, str], peers.Trainer] = {}
-    for name, settings in contestants.items():
-        try:
-            trainers |= {(name, setting): train for setting, train in settings(task)}
-        except ModuleNotFoundError as error:
-            print(f"Skipping {name}: {error}", file=sys.stderr)
-
-    times, accuracies = defaultdict(list), defaultdict(list)
-    for seed in range(repeats + 1):
-        start = starting_weights(task, seed)
-        for key, train in trainers.items():
-            time.sleep(PAUSE)
-            seconds, weights = timed(partial(train, start))
-            accuracy = checked_accuracy(task, weights, key)
-            if seed > 0:  # the first round warms up and compiles
-                times[key].append(seconds)
-                accuracies[key].append(accuracy)
-
-    rows = []
-    for name in dict.fromkeys(name for name, _ in trainers):
-        best = min((key for key in trainers if key[0] == name), key=lambda key: median(times[key]))
-        rows.append((f"{name} ({best[1]}; accuracy {median(accuracies[best]):.2%})", median(times[best])))
-    report(f"Random weights to J <= {task.target_cost}", rows, "bp_torch is faster by", lambda s: s / rows[0][1])
-
-
-def checked_accuracy(task: peers.Task, weights: Sequence[Any], key: tuple[str, str]) -> float:
-    """One judge for every contestant: the cost again, in float64."""
-    net = peers.network(weights, backward="autograd").double()
-    cost = net.cost(task.X, task.y, task.lam).item()
-    if not cost <= task.target_cost + 1e-6:
-        sys.exit(f"{key} stopped at a cost of {cost}, short of the target")
-    return (net.predict(task.X) == task.y).double().mean().item()
 
 
 def gradient(task: peers.Task, repeats: int) -> None:
@@ -179,16 +136,10 @@ def faults(task: peers.Task, repeats: int) -> None:
         print(f"| {name} | {counts} | {1000 * median(seconds for seconds, _ in each):.0f} ms |")
 
 
-def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: Callable[[float], float]) -> None:
-    print(f"\n| {title} | Median | {heading} |\n| --- | ---: | ---: |")
-    for name, seconds in rows:
-        digits = 2 if seconds < 0.01 else 0
-        print(f"| {name} | {1000 * seconds:.{digits}f} ms | {ratio(seconds):.2f}x |", flush=True)
-
-
 def main() -> None:
     every = (
-        *(training, gradient, epochs.epochs, dropin.estimators, dropin.predicting, dropin.scores),
+        *(training, gradient, sweeps.sweeps, sweeps.stack, ranks.ranks),
+        *(epochs.epochs, dropin.estimators, dropin.predicting, dropin.scores),
         *(command, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
     )
     sections = {section.__name__: section for section in every}
@@ -202,12 +153,7 @@ def main() -> None:
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda needs a GPU, and PyTorch finds none")
 
-    X, y = bp.load_digits()
-    task = peers.Task(X.to(options.device), y.to(options.device), lam=1.0, target_cost=0.32)
-    cpu = torch.cpu.get_capabilities().get("cpu_name")
-    hardware = torch.cuda.get_device_name() if options.device == "cuda" else cpu
-    print(f"{hardware}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads")
-    print(f"torch {torch.__version__}, float32, lambda {task.lam}, median of {options.repeats}")
+    task = digits_task(options.device, options.repeats)
     for name, section in sections.items():
         if options.only in (None, name):
             section(task, options.repeats)

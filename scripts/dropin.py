@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 from peers import Task
-from tables import FASHION
+from tables import FASHION, fashion
 from timing import Entry, by_blas_threads, contest
-
-from bp_torch.data.readers.idx import read_array
 
 Split = tuple[Any, Any, Any, Any]  # training and test X, then training and test y
 
@@ -114,11 +112,8 @@ def _to_fit(task: Task) -> Iterator[tuple[str, Split]]:
     if not FASHION.exists():
         print(f"Skipping Fashion-MNIST: there is no {FASHION}", file=sys.stderr)
         return
-    parts = ("train", "t10k")
-    images = [read_array(FASHION / f"{part}-images-idx3-ubyte.gz").reshape(-1, 784) for part in parts]
-    y_train, y_test = (read_array(FASHION / f"{part}-labels-idx1-ubyte.gz") for part in parts)
     for dtype in ("float32", "float64"):
-        X_train, X_test = (each.astype(dtype) / 255 for each in images)
+        (X_train, y_train), (X_test, y_test) = fashion("train", dtype), fashion("t10k", dtype)
         yield f"Fashion-MNIST, {dtype}", (X_train, X_test, y_train, y_test)
 
 

@@ -3,7 +3,7 @@
 A peer comes in several settings, and the benchmark credits it with its best.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -71,7 +71,7 @@ def stock_costs(task: Task) -> dict[str, Callable[..., Tensor]]:
     return {"examples in rows": by_rows, "examples in columns": by_columns}
 
 
-def torch_lbfgs(task: Task) -> Settings:
+def torch_lbfgs(task: Task, is_compiled: bool = False) -> Settings:
     def train(cost: Callable[..., Tensor], history: int, start: Sequence[Tensor]) -> Sequence[Tensor]:
         weights = [values.clone().requires_grad_() for values in start]
         optimizer = torch.optim.LBFGS(
@@ -79,6 +79,8 @@ def torch_lbfgs(task: Task) -> Settings:
         )
 
         def evaluate() -> Tensor:
+            if is_compiled:
+                torch.compiler.cudagraph_mark_step_begin()
             optimizer.zero_grad()
             J = cost(*weights)
             if J.item() <= task.target_cost:
@@ -91,75 +93,68 @@ def torch_lbfgs(task: Task) -> Settings:
         return weights
 
     for layout, cost in stock_costs(task).items():
+        cost = torch.compile(cost, mode="reduce-overhead") if is_compiled else cost
         for history in (5, 10, 30):
             yield f"history {history}, {layout}", partial(train, cost, history)
 
 
-def jax_lbfgs(task: Task) -> Settings:
-    """The whole loop under `jit`, with examples in columns. The benchmark's warm-up run compiles it."""
-    import jax
-    import optax
-    from jax import numpy as jnp
+def jax_lbfgs(task: Task, is_mapped: bool = False) -> Settings:
+    """The benchmark's warm-up run compiles it. Mapped, it takes and gives weights with a leading axis of networks."""
+    import jax_solvers
 
-    data = [jnp.asarray(values.T.contiguous().numpy()) for values in (task.X, task.one_hot)]
-
-    def solve(optimizer: Any, start: Any, X: Any, Y: Any) -> Any:
-        def cost(weights: Any) -> Any:
-            W1, b1, W2, b2 = weights
-            z = W2 @ jax.nn.sigmoid(W1 @ X + b1[:, None]) + b2[:, None]
-            penalty = task.lam / 2 * (jnp.sum(W1 * W1) + jnp.sum(W2 * W2))
-            return (jnp.sum(jax.nn.softplus(z) - Y * z) + penalty) / X.shape[1]
-
-        def step(carried: Any) -> Any:
-            weights, state = carried
-            value, grad = optax.value_and_grad_from_state(cost)(weights, state=state)
-            updates, state = optimizer.update(grad, state, weights, value=value, grad=grad, value_fn=cost)
-            return optax.apply_updates(weights, updates), state
-
-        def unfinished(carried: Any) -> Any:
-            lbfgs_state, *_, search_state = carried[1]
-            return (search_state.value > task.target_cost) & (lbfgs_state.count < MAX_ITERATIONS)
-
-        return jax.lax.while_loop(unfinished, step, (start, optimizer.init(start)))[0]
+    data = jax_solvers.arrays(values.T.contiguous() for values in (task.X, task.one_hot))
 
     def train(compiled: Any, start: Sequence[Tensor]) -> Sequence[Any]:
         return [np.array(values) for values in compiled([values.numpy() for values in start], *data)]
 
-    searches = {
-        "zoom": {},
-        "backtracking": {"linesearch": optax.scale_by_backtracking_linesearch(20, store_grad=True)},
-    }
-    for name, search in searches.items():
-        for history in (10, 20, 40, 80):
-            compiled = jax.jit(partial(solve, optax.lbfgs(memory_size=history, **search)))
-            yield f"history {history}, {name} search", partial(train, compiled)
+    goal = jax_solvers.Goal(task.lam, task.target_cost, MAX_ITERATIONS)
+    for name, compiled in (jax_solvers.for_many if is_mapped else jax_solvers.for_one)(goal):
+        yield name, partial(train, compiled)
 
 
 def sklearn_lbfgs(task: Task) -> Settings:
-    """One-hot targets make `MLPClassifier` use sigmoid outputs, and `alpha` is then λ."""
-    from sklearn.neural_network import MLPClassifier
     from threadpoolctl import ThreadpoolController
 
     X, Y = task.X.numpy(), task.one_hot.numpy()
     libraries = ThreadpoolController()
 
     def train(threads: int, start: Sequence[Tensor]) -> Sequence[Any]:
-        W1, b1, W2, b2 = (values.numpy() for values in start)
-        layers = iter([(W1.T.copy(), b1.copy()), (W2.T.copy(), b2.copy())])
-        model = MLPClassifier([len(b1)], "logistic", solver="lbfgs", alpha=task.lam, max_iter=MAX_ITERATIONS, tol=0)
-        loss_and_gradient = model._loss_grad_lbfgs
-
-        def evaluate(*arguments: Any) -> Any:
-            loss, gradient = loss_and_gradient(*arguments)
-            if loss <= task.target_cost:
-                raise ReachedTarget
-            return loss, gradient
-
-        # It has no public way to start from given weights, or to stop at a cost.
-        model._init_coef, model._loss_grad_lbfgs = lambda *_: next(layers), evaluate
-        with libraries.limit(limits=threads, user_api="blas"), suppress(ReachedTarget):
-            model.fit(X, Y)
-        return [model.coefs_[0].T, model.intercepts_[0], model.coefs_[1].T, model.intercepts_[1]]
+        with libraries.limit(limits=threads, user_api="blas"):
+            return fitted_mlp(X, Y, task.lam, task.target_cost, start)
 
     for threads in sorted({1, torch.get_num_threads()}):
         yield f"BLAS threads: {threads}", partial(train, threads)
+
+
+def fitted_mlp(X: Any, Y: Any, lam: float, target_cost: float, start: Sequence[Tensor]) -> Sequence[Any]:
+    """One-hot targets make `MLPClassifier` use sigmoid outputs, and `alpha` is then λ."""
+    from sklearn.neural_network import MLPClassifier
+
+    W1, b1, W2, b2 = (values.numpy() for values in start)
+    layers = iter([(W1.T.copy(), b1.copy()), (W2.T.copy(), b2.copy())])
+    model = MLPClassifier([len(b1)], "logistic", solver="lbfgs", alpha=lam, max_iter=MAX_ITERATIONS, tol=0)
+    loss_and_gradient = model._loss_grad_lbfgs
+
+    def evaluate(*arguments: Any) -> Any:
+        loss, gradient = loss_and_gradient(*arguments)
+        if loss <= target_cost:
+            raise ReachedTarget
+        return loss, gradient
+
+    # It has no public way to start from given weights, or to stop at a cost.
+    model._init_coef, model._loss_grad_lbfgs = lambda *_: next(layers), evaluate
+    with suppress(ReachedTarget):
+        model.fit(X, Y)
+    return [model.coefs_[0].T, model.intercepts_[0], model.coefs_[1].T, model.intercepts_[1]]
+
+
+Contestants = Mapping[str, Callable[[Task], Settings]]
+ON_A_CPU: Contestants = {
+    "torch.optim.LBFGS": torch_lbfgs,
+    "JAX, optax L-BFGS, compiled": jax_lbfgs,
+    "scikit-learn lbfgs": sklearn_lbfgs,
+}
+ON_A_GPU: Contestants = {
+    "torch.optim.LBFGS": torch_lbfgs,
+    "torch.optim.LBFGS, its cost compiled": partial(torch_lbfgs, is_compiled=True),
+}

@@ -26,6 +26,7 @@ import bp_torch as bp
 from bp_torch.cli import main
 from bp_torch.data.prepare import Choices, prepare
 from bp_torch.data.readers import Request
+from bp_torch.data.readers.idx import read_array
 
 FASHION = Path(os.environ.get("BP_TORCH_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # Debian's place
 SAMPLES = {
@@ -42,6 +43,11 @@ SAMPLES = {
     "v5_ex6data3.mat": None,
     "winequality-red.csv": None,
 }
+
+
+def fashion(part: str, dtype: str) -> tuple[Any, Any]:
+    images, labels = (read_array(FASHION / f"{part}-{name}-ubyte.gz") for name in ("images-idx3", "labels-idx1"))
+    return images.reshape(-1, 784).astype(dtype) / 255, labels
 
 
 def _frames() -> Iterator[tuple[str, Any]]:

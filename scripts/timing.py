@@ -2,13 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
 from typing import TypeVar
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
@@ -27,6 +26,8 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def by_blas_threads(name: str, entry: Entry, tries_one: bool = True) -> dict[tuple[str, str], Entry]:
     """A contestant that runs on NumPy, once with every thread and once with one."""
+    from threadpoolctl import ThreadpoolController
+
     libraries = ThreadpoolController()
 
     def limited(threads: int, seed: int) -> Callable[[], float]:
@@ -49,3 +50,10 @@ def contest(
                 times[key].append(seconds)
                 scores[key].append(score())
     return {name: min((median(times[k]), mean(scores[k])) for k in entries if k[0] == name) for name, _ in entries}
+
+
+def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: Callable[[float], float]) -> None:
+    print(f"\n| {title} | Median | {heading} |\n| --- | ---: | ---: |")
+    for name, seconds in rows:
+        digits = 2 if seconds < 0.01 else 0
+        print(f"| {name} | {1000 * seconds:.{digits}f} ms | {ratio(seconds):.2f}x |", flush=True)
