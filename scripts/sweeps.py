@@ -13,7 +13,6 @@ from to_target import SIZES, checked_accuracy, starting_weights
 
 import bp_torch as bp
 
-
 Weights = Sequence[Any]
 Many = Callable[[], Sequence[Weights]]
 """Trains a network from each seed on one task."""

@@ -3,6 +3,8 @@
 Each test also runs on the CPU, with the solver told that it is on an accelerator.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -22,6 +24,7 @@ NEEDS_GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(),
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 def device(request, monkeypatch):
     monkeypatch.setattr(scalars, "is_on_host", lambda value: False)
+    monkeypatch.setattr("bp_torch.training.one_thread", nullcontext)  # on the CPU it needs threadpoolctl
     return request.param
 
 
@@ -42,7 +45,7 @@ def test_a_fit_follows_that_of_the_cpu(optimizer, rows, device, monkeypatch):
         return [(record.evaluations, record.cost, record.params.cpu()) for record in found]
 
     there = records(device)
-    monkeypatch.undo()
+    monkeypatch.setattr(scalars, "is_on_host", lambda value: value.is_cpu)
     assert_same(there, records("cpu"), 1e-8)
 
 
@@ -63,7 +66,7 @@ def test_a_sweep_follows_that_of_the_cpu(device, monkeypatch):
         return [(member.cost, member.validation_cost) for member in members]
 
     there = ends(device)
-    monkeypatch.undo()
+    monkeypatch.setattr(scalars, "is_on_host", lambda value: value.is_cpu)
     assert_same(there, ends("cpu"), 1e-8)
 
 

@@ -1,5 +1,9 @@
 """Nothing assumes the CPU, shown with or without a GPU."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -142,3 +146,19 @@ def test_a_full_gpu_is_named_in_a_line(name, monkeypatch, capsys):
 
     monkeypatch.setattr(Objective, "__call__", fail)
     assert "the GPU ran out of memory" in refusal(capsys, name, "--out", "run")
+
+
+def test_the_gpu_script_and_its_tests_need_only_torch_numpy_and_pytest():
+    others = (
+        "h5py hypothesis matplotlib pandas PIL psutil safetensors scipy sklearn tensorboard threadpoolctl tqdm"
+    )
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys({others.split()}))
+sys.path[:0] = ["scripts", "tests"]
+import gpu, test_accelerator, bp_torch as bp
+X, y = bp.load_digits()
+bp.fit(bp.Network([400, 3, 10]), X, y, iterations=2)
+print(len(bp.sweep(X[::50], y[::50], [1], [3], 2, iterations=2).members))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[1], text=True) == "2\n"

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
+from bp_torch.data.image_file import opened_image, row_of
 from bp_torch.data.phrases import counted, listed, quoted
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import PART_VALUES, Part, Table, in_parallel, text_column
 from bp_torch.errors import InputError
-from bp_torch.images import WHITE, ImageFormat, border, opened_image
+from bp_torch.images import WHITE, ImageFormat, border
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm", ".avif"}
 MOST_PIXELS = 64 * 64
@@ -74,7 +75,7 @@ def _table(source: Path, paths: Sequence[Path], labels: Sequence[str], image: Im
 
     def part(start: int) -> Part:
         at = slice(start, start + step)
-        pixels = np.stack([image.row(path) for path in paths[at]])
+        pixels = np.stack([row_of(path, image) for path in paths[at]])
         if image.on_black:
             is_on_white = border(image.as_images(pixels)) > WHITE / 2
             pixels[is_on_white] = WHITE - pixels[is_on_white]
