@@ -8,7 +8,7 @@ import torch
 
 from bp_torch import memory
 from bp_torch.network import Network
-from bp_torch.objective import Objective, unroll
+from bp_torch.objective import Objective, block_rows, unroll
 from bp_torch.solvers.preconditioner import measured_rows
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stack import Stack
@@ -17,8 +17,7 @@ from bp_torch.training import LBFGS_VECTORS
 T = TypeVar("T")
 
 _MOST_ON_CPU = 2**30  # bytes; a larger stack is no quicker
-_AT_THE_PEAK = 2  # times the solver's vectors: narrowing a stack copies them, and a GPU holds some steps in hand
-_FOR_EACH_UNIT = 8  # values that measuring the preconditioner makes, on each of its rows
+_FOR_EACH_UNIT = 8  # values, for each row of a block or of the preconditioner's sample
 
 
 def can_stack(recipe: Recipe) -> bool:
@@ -28,13 +27,17 @@ def can_stack(recipe: Recipe) -> bool:
 def in_pieces(members: Sequence[T], objective: Objective) -> list[Sequence[T]]:
     """As few as will each fit in half of the free memory, of even lengths."""
     shape, like = objective.architecture, objective.targets
-    values = _AT_THE_PEAK * LBFGS_VECTORS * shape.parameter_count
-    values += _FOR_EACH_UNIT * sum(shape.sizes[1:]) * measured_rows(objective)
-    each = values * like.itemsize
-    if each * len(members) <= memory.ALWAYS_FITS:
+
+    def needed(networks: int) -> int:
+        rows = max(measured_rows(objective), min(objective.m, block_rows(shape, like, networks)))
+        # Narrowing a stack copies the solver's vectors.
+        each = 2 * LBFGS_VECTORS * shape.parameter_count + _FOR_EACH_UNIT * sum(shape.sizes[1:]) * rows
+        return networks * each * like.itemsize
+
+    if needed(len(members)) <= memory.ALWAYS_FITS:
         return [members]
     room = min(memory.available(like.device) // 2, _MOST_ON_CPU if like.is_cpu else math.inf)
-    count = math.ceil(len(members) / max(1, room // each))
+    count = next((n for n in range(1, len(members)) if needed(math.ceil(len(members) / n)) <= room), len(members))
     return [members[i * len(members) // count : (i + 1) * len(members) // count] for i in range(count)]
 
 

@@ -17,6 +17,7 @@ from bp_torch.objective import Objective, unroll, weights_and_biases
 from bp_torch.ranks.shares import SharedObjective, SharedRows
 from bp_torch.solvers.full_batch import FullBatch
 from bp_torch.solvers.recipe import Recipe
+from bp_torch.solvers.reports import MOST_TO_RUN_AHEAD
 from bp_torch.solvers.stochastic import Adapt, Stochastic
 from bp_torch.solvers.stopping import Solver, Stopping
 from bp_torch.solvers.stops import StopReason
@@ -247,6 +248,8 @@ def require_memory(
     values = vectors * architecture.parameter_count + rows * architecture.sizes[-1]
     if device.type == "cuda":
         values += rows * architecture.sizes[0]  # X has yet to move there
+        if not is_stochastic and architecture.parameter_count <= MOST_TO_RUN_AHEAD:
+            values += vectors * architecture.parameter_count  # the steps in hand, and the way back
     job = f"training {architecture} on {rows:,} rows"
     memory.require(values * dtype.itemsize, job, "use fewer hidden units, columns or classes", device)
 

@@ -149,9 +149,7 @@ def test_a_full_gpu_is_named_in_a_line(name, monkeypatch, capsys):
 
 
 def test_the_gpu_script_and_its_tests_need_only_torch_numpy_and_pytest():
-    others = (
-        "h5py hypothesis matplotlib pandas PIL psutil safetensors scipy sklearn tensorboard threadpoolctl tqdm"
-    )
+    others = "h5py hypothesis matplotlib pandas PIL psutil safetensors scipy sklearn tensorboard threadpoolctl tqdm"
     program = f"""
 import sys
 sys.modules.update(dict.fromkeys({others.split()}))

@@ -177,6 +177,7 @@ def test_scores_follow_the_targets_and_the_weights():
     assert found.score == "rmse" and best.network.architecture.output == "linear"
     assert best.train_score == pytest.approx((best.network(X)[:, 0] - quantity).square().mean().sqrt().item())
     assert bp.sweep(X, (X > 0).double(), **quick).score == "accuracy"
+    assert bp.sweep(X, y.numpy().astype("uint16"), **quick | {"validation": (X, X[:, :3].sigmoid())}).score == "cost"
     assert bp.sweep(X, y, kind="poisson", **quick).score == "cost"
     best = (found := bp.sweep(X, y, sample_weight=(weights := X[:, 0].abs()), **quick)).best
     assert best.train_score == pytest.approx(float(weights[best.network.predict(X) == y].sum() / weights.sum()))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 from pathlib import Path
 from urllib.parse import quote
 
@@ -76,18 +77,31 @@ def test_the_hparams_view_has_a_row_for_each_network(load_fast):
         assert eventually(shown) == pytest.approx(expected)
 
 
-def test_ctrl_c_keeps_the_networks_that_have_finished(monkeypatch, capsys):
-    made, whole = [], Stack.__init__
+def test_ctrl_c_keeps_every_network_as_it_stands(monkeypatch, capsys):
+    steps, whole = [], Stack.advance
 
-    def interrupt_the_second(stack, *given):
-        made.append(whole(stack, *given))
-        if len(made) > 1:
-            raise KeyboardInterrupt
+    def interrupt_the_second(stack):
+        steps.append(stack)
+        if stack is not steps[0] and steps.count(stack) == 4:
+            signal.raise_signal(signal.SIGINT)
+        whole(stack)
 
-    monkeypatch.setattr(Stack, "__init__", interrupt_the_second)
-    assert command("sweep", write(shop_rows()), *GRID, "--out", "run") == 130
+    monkeypatch.setattr(Stack, "advance", interrupt_the_second)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert command("sweep", write(shop_rows()), *GRID, "--out", "run") == 130
+    finally:
+        signal.signal(signal.SIGINT, earlier)
     assert "4 of 8 networks had finished" in capsys.readouterr().err
-    assert len(members("run")) == 4 and bp.load("run").network.architecture.sizes[1:-1] == (3,)
+    row = members("run")[4]
+    assert [each["stop_reason"] for each in members("run")[4:]] == ["interrupted"] * 4
+    alone = trained("data.csv", "--lambda", 0.1, "--hidden", "4,3", "--iterations", row["iterations"], out="alone")
+    assert float(row["cost"]) == pytest.approx(alone["cost"], rel=1e-4) and bp.load("run").classes
+
+
+def test_classes_are_scored_by_accuracy_whatever_the_output():
+    assert command("sweep", write(shop_rows()), "--output", "linear", *GRID, "--out", "run") == 0
+    assert summary("run")["sweep"]["score"] == "accuracy" and float(members("run")[0]["train_accuracy"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def sweep(options: argparse.Namespace) -> int:
     with Folder(options.out or resume.new_name(options.data, "-sweep")) as folder:
         found = _sweep(folder, grid, options)
     best = found.best
-    print(f"{found}\n\nThe best is --hidden {hidden_text(best.hidden)} --lambda {best.lam:g}, from seed {best.seed}.")
+    print(
+        f"{found}\n\nThe best has hidden {hidden_text(best.hidden)}, λ {best.lam:g} and the start of seed {best.seed}."
+    )
     if found.has_validation:
         print("The validation rows chose it, so their figure flatters it a little.")
     else:
@@ -80,7 +82,8 @@ def _sweep(folder: Folder, grid: Grid, options: argparse.Namespace) -> "Sweep":
         return Network(shape.sizes, shape.activation, shape.output, seed=seed, dtype=X.dtype, device=device)
 
     training_of = partial(start.training, options, data, given)
-    sweeper = Sweeper(grid, network_of, training_of, 1.0 if data.encoding is None else data.encoding.label.scale)
+    scale = 1.0 if data.encoding is None else data.encoding.label.scale
+    sweeper = Sweeper(grid, network_of, training_of, "accuracy" if data.classes else "rmse", scale)
     print(
         f"Training {len(grid):,} networks on {len(X):,} rows with {options.optimizer}, on {device.type}",
         file=sys.stderr,

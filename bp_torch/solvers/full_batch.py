@@ -77,6 +77,7 @@ class FullBatch:
         if not self._ahead:
             count = max(1, min(steps_at_once(self.params), self._iterations_left))
             if count > 1:
+                self._way_back[0].clear()  # it is as large as the solver
                 snapshot = self.descent.snapshot().items()
                 self._way_back = {k: v.clone() if isinstance(v, Tensor) else v for k, v in snapshot}, self.evaluations
             self._ahead.extend(take_steps(self.descent, count))

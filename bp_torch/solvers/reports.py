@@ -10,7 +10,7 @@ from bp_torch.solvers.descent import Descent
 from bp_torch.solvers.stops import StopReason
 
 _STEPS_AT_ONCE = 8
-_MOST_VALUES = 2**24  # in the parameters. Past it a step far outlasts a wait, and steps in hand would take gigabytes
+MOST_TO_RUN_AHEAD = 2**24  # parameters. Past it a step far outlasts a wait, and steps in hand would take gigabytes
 
 
 class Report(NamedTuple):
@@ -25,7 +25,7 @@ class Report(NamedTuple):
 
 
 def steps_at_once(params: Tensor) -> int:
-    return 1 if scalars.is_on_host(params) or params.numel() > _MOST_VALUES else _STEPS_AT_ONCE
+    return 1 if scalars.is_on_host(params) or params.numel() > MOST_TO_RUN_AHEAD else _STEPS_AT_ONCE
 
 
 def take_steps(descent: Descent, count: int) -> list[Report]:

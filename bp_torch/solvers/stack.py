@@ -49,6 +49,7 @@ class Stack:
         self._descent: Descent | None = None
         self._members = np.arange(len(params))  # those in the descent, of which some may have stopped
         self._wasted = 0.0  # steps that went to those
+        self.is_at_rest = True  # unless an error has cut `advance` short
 
     @property
     def is_done(self) -> bool:
@@ -59,6 +60,11 @@ class Stack:
         return float(np.where(self._reasons, 1, self._iterations / max(1, self._recipe.iterations)).mean())
 
     def outcomes(self) -> list[Outcome]:
+        """A member that has yet to stop is `interrupted`, at its lowest point so far."""
+        if self._descent is not None:
+            now = report_of_start(self._descent)
+            for i in np.flatnonzero(self._is_running).tolist():
+                self._keep(now, i)
         counts = zip(*(each.tolist() for each in self._counts().values()), strict=True)
         return [
             Outcome(params, cost, iterations, evaluations, _REASONS[place])
@@ -67,17 +73,13 @@ class Stack:
 
     def advance(self) -> None:
         """By one step or, on an accelerator, by a few."""
+        self.is_at_rest = False
         with plain_arithmetic(self._params):
             if self._descent is None:
                 self._begin()
-                return
-            left = self._recipe.iterations - self._iterations[self._members[self._is_running]].min()
-            for report in take_steps(self._descent, min(steps_at_once(self._descent.params), left)):
-                self._evaluations[self._members] += self._is_running
-                self._see(report)
-                self._wasted += 1 - self._is_running.mean()
-            if self._wasted >= _NARROWING or not self._is_running.any():
-                self._narrow(self._descent, self._is_running)
+            else:
+                self._go_on(self._descent)
+        self.is_at_rest = True
 
     def memory(self) -> dict[str, Tensor]:
         """After `advance`, all that the next ones depend on. They will change it in place."""
@@ -126,6 +128,15 @@ class Stack:
         if not goes_on.all():
             self._narrow(self._descent, goes_on)
 
+    def _go_on(self, descent: Descent) -> None:
+        left = self._recipe.iterations - self._iterations[self._members[self._is_running]].min()
+        for report in take_steps(descent, min(steps_at_once(descent.params), left)):
+            self._evaluations[self._members] += self._is_running
+            self._see(report)
+            self._wasted += 1 - self._is_running.mean()
+        if self._wasted >= _NARROWING or not self._is_running.any():
+            self._narrow(descent, self._is_running)
+
     def _see(self, report: Report, among: Mask | None = None) -> None:
         members, target = self._members, self._recipe.target_cost
         among = self._is_running if among is None else among
@@ -136,9 +147,12 @@ class Stack:
             reason = StopReason.TARGET_COST if is_low[i] else StopReason.ITERATIONS
             if report.is_stuck[i]:
                 reason = why_stuck(report.gradient[i], report.is_finite[i])
-            member = members[i]
-            self._params[member], self._cost[member] = report.params[i], report.cost[i]
-            self._reasons[member] = _REASONS.index(reason)
+            self._keep(report, i)
+            self._reasons[members[i]] = _REASONS.index(reason)
+
+    def _keep(self, report: Report, i: int) -> None:
+        member = int(self._members[i])
+        self._params[member], self._cost[member] = report.params[i], report.cost[i]
 
     def _narrow(self, descent: Descent, keep: Mask) -> None:
         rows = torch.from_numpy(np.flatnonzero(keep)).to(self._params.device)

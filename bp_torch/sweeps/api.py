@@ -65,7 +65,8 @@ def sweep(
     grid, recipe = Grid(lams, hidden, seeds), _recipe(settings)
     X = as_tensor("X", X).detach()
     X, y = X.to(torch.float64 if X.dtype == torch.float64 else torch.float32), as_tensor("y", y).detach().to(X.device)
-    if X.ndim != 2 or not X.numel() or y.shape[:1] != X.shape[:1] or y.ndim > 2:
+    y = y if y.is_floating_point() else y.long()
+    if X.ndim != 2 or not X.numel() or not y.numel() or y.shape[:1] != X.shape[:1] or y.ndim > 2:
         raise InputError(
             f"X has shape {tuple(X.shape)} and y has shape {tuple(y.shape)}; expected a row of each for each example"
         )

@@ -84,6 +84,10 @@ class Sweep:
         return min(min(candidates, key=self._badness), key=lambda member: self._badness([member]))
 
     @property
+    def finished(self) -> int:
+        return sum(member.stop_reason != StopReason.INTERRUPTED for member in self.members)
+
+    @property
     def has_validation(self) -> bool:
         return any(setting.validation for setting in self.settings)
 

@@ -15,6 +15,7 @@ from bp_torch.runs.run import write_model
 from bp_torch.runs.signals import HeldSignals
 from bp_torch.runs.summary import summary_of, write_summary
 from bp_torch.solvers.stops import StopReason
+from bp_torch.sweeps.curve import validation_curve
 from bp_torch.sweeps.grid import hidden_text
 from bp_torch.sweeps.results import Member, Setting, Sweep
 from bp_torch.sweeps.sweeper import Sweeper
@@ -24,14 +25,17 @@ from bp_torch.training import Progress
 def sweep_into(
     folder: Folder, sweeper: Sweeper, data: Dataset, show: Callable[[float], object] = lambda _: None
 ) -> None:
-    """However it ends, it saves the networks that have finished."""
+    """However it ends, it saves what has been trained."""
     try:
         sweeper.run(show)
     except BaseException as error:
         so_far = sweeper.result
         if any(setting.sound for setting in so_far.settings):
             _save(folder, sweeper, data)
-            error.add_note(f"{len(so_far.members)} of {len(sweeper.grid)} networks had finished; see {folder.path}")
+            count = f"{so_far.finished} of {len(sweeper.grid)} networks had finished"
+            error.add_note(f"{count}. What was trained is saved in {folder.path}")
+        elif not isinstance(error, Exception):
+            error.add_note("No network had been trained, and nothing is saved")
         raise
     _save(folder, sweeper, data)
 
@@ -42,11 +46,10 @@ def _save(folder: Folder, sweeper: Sweeper, data: Dataset) -> None:
     training = sweeper.training_of(best.network, best.lam)
     counts = (best.cost, best.iterations, best.evaluations, sweep.seconds, best.stop_reason)
     result = Progress(*counts, params, training.objective(params)[1], best.validation_cost, best.best_iteration)
-    own = {"networks": len(sweep.members), "planned": len(sweeper.grid), "score": sweep.score}
-    own |= {"is_weighted": sweep.is_weighted, "settings": [_facts_of(setting) for setting in sweep.settings]}
+    own = {"networks": sweep.finished, "planned": len(sweeper.grid), "score": sweep.score}
+    own |= {"is_weighted": sweep.is_weighted, "split": data.split}
+    own |= {"settings": [_facts_of(setting) for setting in sweep.settings]}
     with HeldSignals():
-        from bp_torch.sweeps.curve import validation_curve  # Matplotlib is slow to import
-
         write_model(folder, Model(best.network, data.classes, data.encoding, data.image, data.split))
         write_summary(folder, summary_of(training, data, result, best.seed) | {"sweep": own})
         folder.write(MEMBERS_TABLE, [_as_csv(sweep)])

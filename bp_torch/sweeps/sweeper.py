@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -12,18 +12,21 @@ from bp_torch import memory
 from bp_torch.errors import InputError
 from bp_torch.network import Network
 from bp_torch.objective import Objective, StartOverflowsError, unroll
+from bp_torch.runs.signals import HeldSignals
+from bp_torch.solvers.stack import Outcome
 from bp_torch.solvers.stops import StopReason
 from bp_torch.stacking import can_stack, in_pieces, stack_of
 from bp_torch.sweeps.grid import Grid, Hidden
 from bp_torch.sweeps.results import Member, Sweep
 from bp_torch.tensors import plain_arithmetic
-from bp_torch.training import Training, store
+from bp_torch.training import Progress, Training, store
 
 
 class Sweeper:
     """A member is `network_of(hidden, seed)`, trained as `training_of(network, lam)` would train it.
 
-    `scale` turns a regression's errors into the label's units. Making it checks every shape, before any is trained.
+    Without a `score`, the targets choose one. `scale` turns a regression's errors into the label's units.
+    Making it checks every shape, before any is trained.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class Sweeper:
         grid: Grid,
         network_of: Callable[[Hidden, int], Network],
         training_of: Callable[[Network, float], Training],
+        score: str | None = None,
         scale: float = 1.0,
     ) -> None:
         self.grid, self._network_of, self.training_of, self._scale = grid, network_of, training_of, scale
@@ -42,13 +46,13 @@ class Sweeper:
         objective = self.example.objective
         job, remedy = f"keeping {len(grid):,} networks", "try fewer or smaller ones"
         memory.require(bytes_for_each_seed * len(grid.seeds), job, remedy, objective.targets.device)
-        self._score = _score_of(objective)
+        self._score = score or _score_of(self.example)
         self._members: list[Member] = []
         self._seconds = 0.0
 
     @property
     def result(self) -> Sweep:
-        """Of the members that have finished."""
+        """Of the members so far."""
         return Sweep(self._members.copy(), self._score, self.example.objective.weights is not None, self._seconds)
 
     def checked_result(self) -> Sweep:
@@ -58,7 +62,7 @@ class Sweeper:
 
     def run(self, show: Callable[[float], object] = lambda _: None) -> None:
         """`show` is told about how many networks are done."""
-        started, grid = time.perf_counter(), self.grid
+        self._started, grid = time.perf_counter(), self.grid
         for hidden in grid.hidden:
             shared = self.training_of(self._network_of(hidden, grid.seeds[0]), 0)
             pairs = list(product(grid.lams, grid.seeds))
@@ -67,30 +71,38 @@ class Sweeper:
                     Member(lam, hidden, seed, self._network_of(hidden, seed), math.inf, 0, 1, StopReason.DIVERGED)
                     for lam, seed in piece
                 ]
-                trained = self._together(untrained, shared, show) if len(piece) > 1 else map(self._alone, untrained)
-                self._members += [self._scored(member, shared) for member in trained]
-                self._seconds = time.perf_counter() - started
+                if len(piece) > 1:
+                    self._together(untrained, shared, show)
+                else:
+                    self._add(self._alone(untrained[0]), shared)
                 show(len(self._members))
 
-    def _together(
-        self, members: Sequence[Member], shared: Training, show: Callable[[float], object]
-    ) -> Iterator[Member]:
+    def _together(self, members: Sequence[Member], shared: Training, show: Callable[[float], object]) -> None:
+        """A signal waits for the step in hand, and the members are then kept as they stand."""
         nets, lams = [member.network for member in members], [member.lam for member in members]
         stack = stack_of(nets, lams, shared.objective, shared.recipe)
-        while not stack.is_done:
-            stack.advance()
-            show(len(self._members) + len(members) * stack.share_done)
-        for member, (params, cost, iterations, evaluations, reason) in zip(members, stack.outcomes(), strict=True):
-            store(params, member.network)
-            yield replace(member, cost=cost, iterations=iterations, evaluations=evaluations, stop_reason=reason)
+        with HeldSignals() as signals:
+            try:
+                while not stack.is_done:
+                    stack.advance()
+                    show(len(self._members) + len(members) * stack.share_done)
+                    signals.release()
+            finally:
+                for member, outcome in zip(members, stack.outcomes() if stack.is_at_rest else (), strict=False):
+                    if outcome.iterations or outcome.stop_reason != StopReason.INTERRUPTED:
+                        store(outcome.params, member.network)
+                        self._add(_ended(member, outcome), shared)
+
+    def _add(self, member: Member, shared: Training) -> None:
+        self._members.append(self._scored(member, shared))
+        self._seconds = time.perf_counter() - self._started
 
     def _alone(self, member: Member) -> Member:
         try:
             result = self.training_of(member.network, member.lam).run()
         except StartOverflowsError:
             return member
-        names = ("cost", "iterations", "evaluations", "stop_reason", "best_iteration")
-        return replace(member, **{name: getattr(result, name) for name in names})
+        return replace(_ended(member, result), best_iteration=result.best_iteration)
 
     def _scored(self, member: Member, shared: Training) -> Member:
         if member.stop_reason == StopReason.DIVERGED:
@@ -114,8 +126,13 @@ class Sweeper:
         return cost if self._score == "cost" else self._scale * math.sqrt(2 * cost / len(objective.targets))
 
 
-def _score_of(objective: Objective) -> str:
-    is_linear = objective.architecture.output == "linear"
-    if objective.labels is not None or (objective.has_classes and not is_linear):
+def _ended(member: Member, result: Outcome | Progress) -> Member:
+    return replace(member, **{name: getattr(result, name) for name in Outcome._fields if name != "params"})
+
+
+def _score_of(training: Training) -> str:
+    sets = [each for each in (training.objective, training.validation) if each is not None]
+    is_linear = training.net.architecture.output == "linear"
+    if all(each.labels is not None or (each.has_classes and not is_linear) for each in sets):
         return "accuracy"
-    return "rmse" if objective.kind == "squared_error" else "cost"
+    return "rmse" if training.objective.kind == "squared_error" else "cost"
