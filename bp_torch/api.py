@@ -87,37 +87,43 @@ def fit(
         on_step: Called with the `Progress` at the start, after each iteration and on stopping.
         group: Of `torch.distributed`. Each of its ranks calls `fit` with its own rows, and all end with one network.
     """
-    recipe = Recipe(
-        optimizer,
-        counted_in(optimizer, iterations, epochs),
-        target_cost,
-        until_correct,
-        patience,
-        tolerance,
-        learning_rate,
-        batch_size,
-        schedule,
-        shuffle=shuffle,
-        seed=seed,
-        momentum=momentum,
-        nesterov=nesterov,
-        betas=betas,
-        epsilon=epsilon,
-    )
+
+    def recipe() -> Recipe:  # with ranks, a mistake must wait until the others can be told of it
+        return Recipe(
+            optimizer,
+            counted_in(optimizer, iterations, epochs),
+            target_cost,
+            until_correct,
+            patience,
+            tolerance,
+            learning_rate,
+            batch_size,
+            schedule,
+            shuffle=shuffle,
+            seed=seed,
+            momentum=momentum,
+            nesterov=nesterov,
+            betas=betas,
+            epsilon=epsilon,
+        )
+
     watchers = [] if on_step is None else [on_step]
 
     def lead(rows: Sequence[Any], held: Sequence[Any] | None, watchers: Sequence[Watcher]) -> Progress:
         X, y, weights = rows
         training = Training(
-            net, X, y, lam, recipe, kind, sample_weight=weights, class_weight=class_weight, validation=held
+            net, X, y, lam, recipe(), kind, sample_weight=weights, class_weight=class_weight, validation=held
         )
         return train(training, watchers, log_dir, image_shape, resume)
 
+    def settings() -> dict[str, Any]:
+        return vars(recipe()) | {"lam": real_number("lam (λ)", lam)}
+
+    rows = X, y, sample_weight
     if group is None:
-        result = lead((X, y, sample_weight), validation, watchers)
+        result = lead(rows, validation, watchers)
     else:
-        settings = vars(recipe) | {"lam": real_number("lam (λ)", lam)}
-        result = fit_together(group, net, (X, y, sample_weight), validation, kind, settings, watchers, lead)
+        result = fit_together(group, net, rows, validation, kind, settings, watchers, log_dir is not None, lead)
     if result.stop_reason == StopReason.DIVERGED:
         message = f"training stopped because {result.stop_reason.explanation}. The network has the last good weights"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

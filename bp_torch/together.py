@@ -37,13 +37,15 @@ def fit_together(
     rows: Sequence[Any],
     validation: Any,
     kind: str | None,
-    settings: dict[str, Any],
+    settings: Callable[[], dict[str, Any]],
     watchers: Sequence[Watcher],
+    is_saved: bool,
     lead: Lead,
 ) -> Progress:
-    """Every rank ends with rank 0's weights and result. `settings` are JSON, on which they must agree."""
+    """Every rank ends with rank 0's weights and result. `settings` checks and gives those on which they must agree."""
     team = Team(group, net.weights[0].device if isinstance(net, Network) else torch.device("cpu"))
     with team.all_or_none():
+        asked = settings()
         trainable = [parameter.requires_grad for parameter in checked_parameters(net)]
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         own = _checked(net, kind, *rows)
@@ -51,22 +53,19 @@ def fit_together(
             own_held = _checked(net, kind, *held_rows)
     shape = net.architecture
     network = {"network": f"{shape} {shape.activation} {shape.output}", "dtype": str(own.X.dtype), "kind": kind}
-    _require_agreement(
-        team, settings | network | {"requires_grad": trainable, "sample_weight": own.weights is not None}
-    )
+    _require_agreement(team, asked | network | {"requires_grad": trainable, "sample_weight": own.weights is not None})
 
     requests, relay = Requests(team, shape, like=own.X), _Relay(team, net, watchers)
     requests.offer(relay.step, relay.result)
     is_watched, has_validation = map(any, zip(*team.poll([bool(watchers), validation is not None]), strict=True))
-    pooled = _pooled(requests, own)
+    is_saved, pooled = team.tell(is_saved), _pooled(requests, own)
     held = _pooled(requests, own_held) if has_validation else None
     if team.rank:
-        requests.serve()
+        requests.serve(holds_signals=is_saved)
     else:
+        relays: list[Watcher] = [lambda progress: requests.ask(relay.step, progress.params, progress)]
         with requests.leading():
-            result = lead(
-                pooled, held, [lambda progress: requests.ask(relay.step, progress.params, progress)] * is_watched
-            )
+            result = lead(pooled, held, relays * is_watched + [requests.take_over_signals] * is_saved)
             requests.ask(relay.result, result.params, result)
     return relay.last
 

@@ -1,5 +1,6 @@
 """What each of three ranks runs for test_ranks.py. It writes what it found to a file of its own."""
 
+import signal
 from itertools import pairwise
 from pathlib import Path
 
@@ -51,6 +52,23 @@ def stop_at_2(progress):
     return 1 / (progress.iterations - 2)
 
 
+def signalled(rank):
+    """Only rank 2 gets the signal. Each gives its exit status, and the last iteration that it saw."""
+    seen = []
+
+    def watch(progress):
+        seen.append(progress.iterations)
+        if (rank, progress.iterations) == (2, 3):
+            signal.raise_signal(signal.SIGTERM)
+
+    try:
+        bp.fit(
+            twins()[0], X[:9], y[:9], 1, "sgd", 10**6, group=distributed.group.WORLD, log_dir="stopped", on_step=watch
+        )
+    except (SystemExit, bp.RankError) as error:
+        return str(error), seen[-1]
+
+
 def in_ddp(rank):
     net = torch.nn.parallel.DistributedDataParallel(twins(seed=rank)[0])
     optimizer = torch.optim.SGD(net.parameters(), lr=0.5)
@@ -74,10 +92,12 @@ def main():
     found["failures"] = {
         "NaN": failure(rank, X={2: X[:9] / 0}),
         "lam": failure(rank, lam={1: 3.0}),
+        "rate": failure(rank, optimizer={2: "sdg"}),
         "shape": failure(rank, net={2: twins((4, 6, 3))[0]}),
         "folder": failure(rank, log_dir={0: "watched"}),
         "watcher": failure(rank, on_step={1: stop_at_2}),
     }
+    found["signalled"] = signalled(rank)
     pair = distributed.new_group([1, 2])
     if rank:
         net, rows = twins()[0], slice(150 * (rank - 1), 150 * rank)

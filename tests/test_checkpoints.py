@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from run_helpers import assert_same_run, files, summary
 
 import bp_torch as bp
-from bp_torch.runs import saver, signals
+from bp_torch import signals
+from bp_torch.runs import saver
 from bp_torch.solvers import scalars
 from bp_torch.solvers.full_batch import FullBatch
 

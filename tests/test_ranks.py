@@ -121,9 +121,20 @@ def test_a_failure_on_one_rank_is_named_on_all(three_uneven_ranks):
     for rank, own in enumerate(each["failures"] for each in three_uneven_ranks[1]):
         assert own["NaN"].startswith("InputError: " + "on rank 2, " * (rank != 2) + "X[0, 0] is")
         assert own["lam"].startswith("InputError: lam is 1.0 on rank 0 and 3.0 on rank 1")
+        assert own["rate"].startswith("InputError: " + "on rank 2, " * (rank != 2) + "unknown optimizer")
         assert "4-6-3 sigmoid sigmoid on rank 2" in own["shape"]
         assert own["folder"].startswith("InputError: " + "on rank 0, " * (rank != 0) + "watched holds a run")
         assert own["watcher"].startswith("RankError: rank 1 has stopped, with " * (rank != 1) + "ZeroDivisionError")
+
+
+def test_a_signal_to_one_rank_waits_for_rank_0_to_save(three_uneven_ranks):
+    folder, found = three_uneven_ranks
+    ends, last = zip(*(own["signalled"] for own in found), strict=True)
+    assert ends == ("143", "rank 0 has stopped, with an interruption", "143")
+    assert (summary(folder / "stopped")["stop_reason"], summary(folder / "stopped")["iterations"]) == (
+        "interrupted",
+        last[0],
+    )
 
 
 def test_in_ddp_the_gradients_agree_and_are_those_of_all_the_rows(three_uneven_ranks):
@@ -170,8 +181,10 @@ def test_a_rank_killed_on_one_of_two_nodes_ends_the_rest_and_any_number_goes_on(
     assert {path.name for path in Path("second").iterdir()} == {"data.csv", "log"}
     bp.load("first/run")
 
-    with torchrun(2, TRAIN, "--resume", "--out", "run", folder="first") as node:
+    with torchrun(2, "--max-restarts", 1, TRAIN, "--resume", "--out", "run", folder="first") as node:
         eventually(lambda: "Going on with" in said("first") and "in 2 ranks" in said("first"))
+        worker(node, 0).kill()
+        eventually(lambda: said("first").count("in 2 ranks") == 2)
         node.send_signal(signal.SIGTERM)
         node.wait(60)
     assert summary("first/run")["stop_reason"] == "interrupted" and "The run is saved" in said("first")

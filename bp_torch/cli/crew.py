@@ -1,7 +1,6 @@
 """`bp-torch train` under `torchrun`: what rank 0 tells the others, and what they do."""
 
 import argparse
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -22,9 +21,6 @@ from bp_torch.ranks.requests import Requests
 from bp_torch.ranks.shares import SharedRows
 from bp_torch.ranks.team import Team
 from bp_torch.runs.fingerprint import Fingerprint
-from bp_torch.runs.signals import HeldSignals
-
-_GRACE = 10.0  # seconds that a signal waits for rank 0, which has had it too, to end its iteration and save
 
 
 def announce(team: Team, options: argparse.Namespace, known: Known | None, held: Values | None) -> None:
@@ -47,14 +43,7 @@ def share_out(
 
 def follow(team: Team, options: argparse.Namespace) -> int:
     """All that a rank other than 0 does."""
-    requests = _prepare(team, options)
-    with HeldSignals() as signals:
-
-        def heed_a_signal() -> None:
-            if signals.held and time.monotonic() - min(signals.held.values()) > _GRACE:
-                signals.release()
-
-        requests.serve(heed_a_signal)
+    _prepare(team, options).serve(holds_signals=True)
     return 0
 
 

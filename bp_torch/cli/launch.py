@@ -5,12 +5,13 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from bp_torch.errors import RankError
-from bp_torch.runs.signals import HeldSignals
+from bp_torch.signals import HeldSignals
 
 if TYPE_CHECKING:
     from bp_torch.ranks.team import Team
@@ -19,6 +20,7 @@ RANK_LOST = 1  # the exit status
 
 _BEAT = 0.5  # seconds
 _SILENCE = timedelta(seconds=60)  # a machine that loses its power or its network closes no connection
+_TO_JOIN = timedelta(seconds=120)
 _TO_END = 5.0  # seconds, for the main thread to notice for itself, and to save what it can
 _NO_LIMIT = timedelta(days=30)  # the heartbeat says whether a rank is alive; it may be busy for any length of time
 
@@ -40,11 +42,10 @@ def joined() -> Iterator["Team"]:
 
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    try:
-        distributed.init_process_group("gloo")
-        team, pulse = (Team(distributed.new_group(timeout=each), torch.device("cpu")) for each in (_NO_LIMIT, _SILENCE))
-    except (RuntimeError, ValueError) as error:
-        raise RankError(f"the ranks could not reach each other ({str(error).splitlines()[0]})") from error
+    # Python sees no signal while it waits inside torch, so another thread does the waiting.
+    groups = Future[list[Any]]()
+    threading.Thread(target=_join, args=(groups,), daemon=True).start()
+    team, pulse = (Team(group, torch.device("cpu")) for group in groups.result())
     heart = _Heartbeat(pulse)
     heart.start()
     try:
@@ -59,6 +60,21 @@ def joined() -> Iterator["Team"]:
         heart.is_ending.set()
         heart.join(_TO_END)
     distributed.destroy_process_group()
+
+
+def _join(groups: Future[list[Any]]) -> None:
+    from torch import distributed
+
+    try:
+        store, rank, size = next(distributed.rendezvous("env://", timeout=_TO_JOIN))  # type: ignore[attr-defined]
+        # After torchrun restarts the ranks, its store still has the addresses of the last ones.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+        store = distributed.PrefixStore(f"bp_torch {attempt}", store)  # type: ignore[attr-defined]
+        distributed.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_TO_JOIN)
+        groups.set_result([distributed.new_group(timeout=each) for each in (_NO_LIMIT, _SILENCE)])
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        groups.set_exception(RankError(f"not every rank has joined; another's output may say why ({cause})"))
 
 
 def on_device(team: "Team", device: Any) -> "Team":
@@ -87,7 +103,7 @@ class _Heartbeat(threading.Thread):
             while not self.is_ending.wait(_BEAT) or self.has_finished:
                 if any(self._team.poll(self.has_finished)):
                     return
-        except RankError:
+        except RankError as error:
             if not self.is_ending.wait(_TO_END):
-                print("bp-torch: another rank has stopped, or cannot be reached. --resume goes on", file=sys.stderr)
+                print(f"bp-torch: {error}. Go on from the last checkpoint with --resume", file=sys.stderr)
                 os._exit(RANK_LOST)

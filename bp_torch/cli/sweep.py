@@ -12,7 +12,7 @@ from bp_torch.cli.options import Command, device_of, recipe_of, settle_limit, si
 from bp_torch.cli.result import print_result
 from bp_torch.errors import InputError, whole_number
 from bp_torch.runs.folder import CURVE, Folder
-from bp_torch.runs.signals import HeldSignals
+from bp_torch.signals import HeldSignals
 from bp_torch.sweeps.grid import Grid, Hidden, hidden_text
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from bp_torch.cli.record import Record
 from bp_torch.cli.result import print_result
 from bp_torch.errors import InputError, whole_number
 from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder, WriteError
-from bp_torch.runs.signals import HeldSignals
+from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stops import StopReason
 
 if TYPE_CHECKING:
@@ -79,9 +79,11 @@ def _train(folder: Folder, options: argparse.Namespace, team: "Team | None") -> 
     given = start.weights_and_validation(options, data, options.patience is not None)
 
     with ExitStack() as stack:
+        watchers = []
         if team is not None:
             requests, shares = crew.share_out(team, data, fingerprint, net.architecture)
             stack.enter_context(requests.leading())
+            watchers.append(requests.take_over_signals)
         lam = start.lambda_of(options, data, given, net, folder, fingerprint)
         if options.check and (status := _check(net, data, lam, options)):
             folder.remove(TRIALS)
@@ -96,7 +98,7 @@ def _train(folder: Folder, options: argparse.Namespace, team: "Team | None") -> 
         recipe = training.recipe
         title = f"{_title(training, options)}, on {device.type}" + (f", in {team.size} ranks" if team else "")
         with ProgressBar(title, options.iterations, "epoch" if recipe.is_stochastic else "it") as bar:
-            result = run.train([bar.show])
+            result = run.train([bar.show, *watchers])
     if result.stop_reason == StopReason.DIVERGED:
         when = f", of iteration {result.iterations}," * (not recipe.is_stochastic and options.patience is None)
         raise InputError(

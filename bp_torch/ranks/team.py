@@ -25,10 +25,11 @@ class Team:
         if not isinstance(group, distributed.ProcessGroup):
             raise InputError(f"group is {group!r}; expected a process group of this rank's, such as dist.group.WORLD")
         self._group, self.rank, self.size = group, group.rank(), group.size()
-        backend = distributed.get_backend(group)
-        if backend == "nccl" and device.type != "cuda":
-            raise InputError("the group's backend is nccl, and the network is not on a GPU; move it there, or use gloo")
-        self._device = device if "nccl" in backend else torch.device("cpu")
+        backends = distributed.get_backend_config(group)
+        is_direct = device.type == "cuda" and "cuda:nccl" in backends
+        if not is_direct and "cpu:" not in backends:
+            raise InputError(f"the group has {backends}, and the network is on {device}; move it, or use gloo")
+        self._device = device if is_direct else torch.device("cpu")
         self._is_broken = False
 
     def spread(self, values: Tensor) -> Tensor:
@@ -111,26 +112,27 @@ class Team:
         return json.loads(self._receive(_NUMBER.byte(), rank, length).numpy().tobytes())
 
     def _send(self, values: Tensor, rank: int) -> Tensor:
-        self._pass(partial(distributed.send, group_dst=rank), values.to(self._device).contiguous())
+        self._pass(partial(distributed.send, group_dst=rank), rank, values.to(self._device).contiguous())
         return values
 
     def _receive(self, like: Tensor, rank: int, rows: int | None = None) -> Tensor:
         message = like.new_empty(len(like) if rows is None else rows, *like.shape[1:], device=self._device)
-        self._pass(partial(distributed.recv, group_src=rank), message)
+        self._pass(partial(distributed.recv, group_src=rank), rank, message)
         return message.to(like.device)
 
-    def _pass(self, way: Callable[..., object], message: Tensor) -> None:
+    def _pass(self, way: Callable[..., object], rank: int, message: Tensor) -> None:
         with self.in_step():
             try:
                 if message.numel():
                     way(message, group=self._group)
             except RuntimeError as error:
-                raise RankError("another rank has stopped, or cannot be reached") from error
+                raise RankError(f"rank {rank} has stopped, or cannot be reached; its own output may say why") from error
 
 
 def describe(error: BaseException) -> tuple[bool, str]:
-    is_mistake = isinstance(error, InputError)
-    return is_mistake, str(error) if is_mistake else f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, InputError):
+        return True, str(error)
+    return False, f"{type(error).__name__}: {error}" if isinstance(error, Exception) else "an interruption"
 
 
 def failure_of(rank: int, description: Sequence[Any]) -> Exception:

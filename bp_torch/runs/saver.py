@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from bp_torch.runs.folder import Folder
-from bp_torch.runs.signals import HeldSignals
+from bp_torch.signals import HeldSignals
 
 _INTERVAL = 7.0  # seconds; the rest of 10 is left for a slow iteration and for the disk
 _WORK_FOR_EACH_SAVE = 4  # times the save, at least, so that a huge network on a slow disk still trains

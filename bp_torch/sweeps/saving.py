@@ -12,8 +12,8 @@ from bp_torch.runs.dashboard import Dashboard, Position
 from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, Folder, writing
 from bp_torch.runs.model import Model
 from bp_torch.runs.run import write_model
-from bp_torch.runs.signals import HeldSignals
 from bp_torch.runs.summary import summary_of, write_summary
+from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sweeps.curve import validation_curve
 from bp_torch.sweeps.grid import hidden_text

@@ -12,7 +12,7 @@ from bp_torch import memory
 from bp_torch.errors import InputError
 from bp_torch.network import Network
 from bp_torch.objective import Objective, StartOverflowsError, unroll
-from bp_torch.runs.signals import HeldSignals
+from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stack import Outcome
 from bp_torch.solvers.stops import StopReason
 from bp_torch.stacking import can_stack, in_pieces, stack_of
