@@ -126,7 +126,7 @@ def fit(
         result = fit_together(group, net, rows, validation, kind, settings, watchers, log_dir is not None, lead)
     if result.stop_reason == StopReason.DIVERGED:
         message = f"training stopped because {result.stop_reason.explanation}. The network has the last good weights"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)  # past the decorator
     return result
 
 

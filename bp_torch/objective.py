@@ -204,14 +204,19 @@ class Objective:
         return Block(pieces.cut(X.mT), pieces.cut(self.targets[:, rows]), shares)
 
     def sample(self, rows: int) -> "Objective":
-        """The same cost on so many of the rows, written out, in a random order that is the same every time."""
+        """The same cost, without λ, on so many of the rows, written out."""
+        chosen = self._sampled(rows)
+        X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
+        return Objective(self.architecture, X, y, 0, self.kind, like=X)
+
+    def _sampled(self, rows: int) -> Tensor:
+        """In a random order that is the same every time."""
         order = torch.randperm(self.m, generator=torch.Generator().manual_seed(0), device="cpu").to(self.targets.device)
         chosen = order[:rows]
         if self.weights is not None:  # each row is taken about as often as it weighs
             ends = self.weights[order].double().cumsum(0)
             chosen = order[torch.searchsorted(ends, (chosen.argsort().double() + 0.5) / len(chosen) * ends[-1])]
-        X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
-        return Objective(self.architecture, X, y, 0, self.kind, like=X)
+        return chosen
 
     @cached_property
     def labels(self) -> Tensor | None:

@@ -29,6 +29,7 @@ _MOST_ROWS = 12_500
 _FOLDS = 5
 _ENOUGH_HELD = 500  # rows, over the folds that are tried
 _ITERATIONS = 50
+_MOST_BYTES = 2**26  # for a stack, so that the search needs little more memory than the fit
 _SMALL = 4_000_000  # rows times parameters; below it, one stack of every λ is quicker than a few stacks of some
 
 Conduct = Callable[[list[str], Callable[[], Stack], Callable[[Outcome], float]], list[float]]
@@ -57,7 +58,7 @@ def choose_lambda(
             fitted, held = order[fold_of != fold], order[fold_of == fold]
             own = None if weights is None else weights[fitted]
             objective = Objective(shape, X[fitted], y[fitted], 0, kind or costs.default_kind(shape.output), X, own)
-            for piece in in_pieces(fresh, objective):
+            for piece in in_pieces(fresh, objective, _MOST_BYTES):
                 lams = [GRID[step] for step in piece]
                 names = [f"lambda {lam}, fold {fold}, {recipe.iterations} iterations" for lam in lams]
                 stack = partial(stack_of, [net] * len(lams), lams, objective, recipe)

@@ -53,7 +53,8 @@ def fit_together(
             own_held = _checked(net, kind, *held_rows)
     shape = net.architecture
     network = {"network": f"{shape} {shape.activation} {shape.output}", "dtype": str(own.X.dtype), "kind": kind}
-    _require_agreement(team, asked | network | {"requires_grad": trainable, "sample_weight": own.weights is not None})
+    weighting = None if own.weights is None else "given"
+    _require_agreement(team, asked | network | {"requires_grad": trainable, "sample_weight": weighting})
 
     requests, relay = Requests(team, shape, like=own.X), _Relay(team, net, watchers)
     requests.offer(relay.step, relay.result)
@@ -95,26 +96,18 @@ class _Relay:
 def _checked(net: Network, kind: str, X: Any, y: Any, weights: Any = None) -> _Own:
     shape = net.architecture
     X = checked_inputs(X, shape, like=net.weights[0])
+    weights = None if weights is None else checked_weights("sample_weight", weights, len(X))
     if not len(X):
-        return _Own(
-            X,
-            X.new_empty(0, shape.sizes[-1]),
-            None if weights is None else checked_weights("sample_weight", weights, 0),
-        )
-    targets = as_targets(as_tensor("y", y).detach(), X, shape.sizes[-1], shape.output, kind)
-    return _Own(X, targets.T, None if weights is None else checked_weights("sample_weight", weights, len(X)))
+        return _Own(X, X.new_empty(0, shape.sizes[-1]), weights)
+    return _Own(X, as_targets(as_tensor("y", y).detach(), X, shape.sizes[-1], shape.output, kind).T, weights)
 
 
 def _require_agreement(team: Team, settings: dict[str, Any]) -> None:
     first, *others = team.poll(settings)
     for rank, theirs in enumerate(others, 1):
-        for name in (name for name in first if first[name] != theirs[name]):
-            found = (
-                "was given on only one of ranks 0 and"
-                if name == "sample_weight"
-                else f"is {first[name]} on rank 0 and {theirs[name]} on rank"
-            )
-            raise InputError(f"{name} {found} {rank}; expected the same on every rank")
+        for name, value in first.items():
+            if value != theirs[name]:
+                raise InputError(f"{name} is {value} on rank 0 and {theirs[name]} on rank {rank}; expected the same")
 
 
 def _pooled(requests: Requests, own: _Own) -> tuple[SharedRows, Tensor, Tensor | None]:

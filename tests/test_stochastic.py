@@ -229,8 +229,9 @@ def test_divergence_is_named_and_undone(optimizer, activation, output, rate, dev
 
 def test_a_last_step_that_overflows_is_caught():
     net, before = twins(activation="relu", output="linear", dtype=torch.float32)
-    with pytest.warns(RuntimeWarning, match="diverged"):
+    with pytest.warns(RuntimeWarning, match="diverged") as caught:
         bp.fit(net, *examples(), 0, "sgd", 1, learning_rate=1e20)
+    assert caught[0].filename == __file__
     assert_same(net.thetas(), before.thetas(), 0)
 
 

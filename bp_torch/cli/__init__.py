@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bp_torch import memory
-from bp_torch.cli import check, explain, export, launch, predict, sweep, train
+from bp_torch.cli import check, explain, export, predict, sweep, train
 from bp_torch.errors import InputError, RankError
 
+RANK_LOST = 1
 USER_ERROR = 2
 BY_SIGNAL = 128  # plus its number
 BROKEN_PIPE = 141
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return USER_ERROR
     except RankError as error:
         print(f"bp-torch: {error}", *getattr(error, "__notes__", ()), sep=". ", file=sys.stderr)
-        return launch.RANK_LOST
+        return RANK_LOST
     except RuntimeError as error:
         if not memory.is_gpu_full(error):
             raise

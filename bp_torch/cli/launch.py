@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from bp_torch.cli import RANK_LOST
 from bp_torch.errors import RankError
 from bp_torch.signals import HeldSignals
 
 if TYPE_CHECKING:
     from bp_torch.ranks.team import Team
-
-RANK_LOST = 1  # the exit status
 
 _BEAT = 0.5  # seconds
 _SILENCE = timedelta(seconds=60)  # a machine that loses its power or its network closes no connection

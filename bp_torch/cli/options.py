@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
 from bp_torch.errors import InputError, whole_number
-from bp_torch.solvers.recipe import Recipe, counted_in
 
 if TYPE_CHECKING:
     import torch
 
     from bp_torch.data.readers import Request
     from bp_torch.network import Network
+    from bp_torch.solvers.recipe import Recipe
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
 
@@ -88,11 +88,13 @@ def settle_limit(options: argparse.Namespace) -> None:
         options.iterations = whole_number("--epochs", options.epochs, 0)
         options.given.add("iterations")
     elif options.iterations is None:
-        options.iterations = Recipe(options.optimizer).iterations
+        options.iterations = choices.EPOCHS if options.optimizer in choices.STOCHASTIC else choices.ITERATIONS
     whole_number("--iterations", options.iterations, 0)
 
 
-def recipe_of(options: argparse.Namespace) -> Recipe:
+def recipe_of(options: argparse.Namespace) -> "Recipe":
+    from bp_torch.solvers.recipe import Recipe, counted_in
+
     counted_in(options.optimizer, None, options.epochs)
     names = ("optimizer", "iterations", "target_cost", "until_correct", "patience", "learning_rate", "batch_size")
     settings = {name: getattr(options, name) for name in (*names, "schedule", "shuffle", "momentum", "nesterov")}

@@ -16,6 +16,8 @@ from bp_torch.objective import Objective
 from bp_torch.ranks.requests import Requests
 from bp_torch.tensors import Rows, plain_arithmetic
 
+_WORTH_SHARING = 10**8  # rows times parameters
+
 
 class SharedRows(Rows):
     """The rows of rank 0, then those of rank 1, and so on. Every rank makes one, from its own, which may be none."""
@@ -116,12 +118,11 @@ class SharedObjective(Objective):
         self.X.aim_at(self)
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
-        cost, gradient = self.X.cost_and_gradient(params)
-        return cost + self.penalty(params), gradient + self._of_the_penalty(params)
+        return _with_penalty(self, params, *self.X.cost_and_gradient(params))
 
     def of_rows(self, params: Tensor, rows: Tensor, by_rows: bool = False) -> tuple[Tensor, Tensor]:
         cost, gradient = self.X.cost_and_gradient(params, rows)
-        return cost, gradient + self._of_the_penalty(params)
+        return cost, _with_penalty(self, params, cost, gradient)[1]
 
     def value(self, params: Tensor) -> float:
         return self.value_at(self.logits(params).T) + float(self.penalty(params))
@@ -129,5 +130,23 @@ class SharedObjective(Objective):
     def logits(self, params: Tensor) -> Tensor:
         return self.X.logits(params)
 
-    def _of_the_penalty(self, params: Tensor) -> Tensor:
-        return self.sweep(params, blocks=(), tally=lambda *_: None)
+    def sample(self, rows: int) -> Objective:
+        own = super().sample(rows)
+        # A sample's rows all weigh the same, and in a batch they would not.
+        is_shared = self.weights is None and rows * self.architecture.parameter_count >= _WORTH_SHARING
+        return _SharedSample(own, self.X, self._sampled(rows)) if is_shared else own
+
+
+class _SharedSample(Objective):
+    """Rank 0 has its rows, for the preconditioner. The rehearsal takes them as a batch, from where they lie."""
+
+    def __init__(self, sample: Objective, shared: SharedRows, rows: Tensor) -> None:
+        vars(self).update(vars(sample))
+        self._shared, self._rows = shared, rows
+
+    def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
+        return _with_penalty(self, params, *self._shared.cost_and_gradient(params, self._rows))
+
+
+def _with_penalty(objective: Objective, params: Tensor, cost: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    return cost + objective.penalty(params), gradient + objective.sweep(params, blocks=(), tally=lambda *_: None)

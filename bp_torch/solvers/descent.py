@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bp_torch.solvers.line_search import Search, Wolfe, begin, judge
-from bp_torch.solvers.scalars import Memory, Scalar, dot, may_hold, norm, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, dot, factor, may_hold, norm, scalar, where
 
 _SEARCHES = 2  # that may fail in a row: one that gives up starts afresh, with no history
 
@@ -100,7 +100,7 @@ class Descent:
         """Try one point."""
         self.direction.prepare(self.params, self.gradient)
         proposal, search = self._line()
-        step = proposal * search.length
+        step = proposal * factor(search.length, proposal)
         params = self.params + step
         new_cost, gradient = self.objective(params)
         cost, slope, eps = scalar(new_cost), dot(gradient, proposal), torch.finfo(params.dtype).eps
@@ -118,7 +118,7 @@ class Descent:
         """The line to search along, and how far the search has come: a new one, if the last has ended."""
         ended, proposal = self._last.ended, self.direction.propose(self.gradient, self._last)
         if self.direction.may_be_spoilt and may_hold(is_last_resort := self._failures == _SEARCHES):
-            proposal = where(is_last_resort, self.gradient / -(1 + norm(self.gradient)), proposal)
+            proposal = where(is_last_resort, self.gradient / factor(-1 - norm(self.gradient), proposal), proposal)
         proposal = where(ended, proposal, self._proposal)
         fresh = begin(self.cost, dot(self.gradient, proposal))
         return proposal, Search(*(where(ended, new, old) for new, old in zip(fresh, self._search, strict=True)))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
-from bp_torch.solvers.scalars import Memory, dot, norm, where
+from bp_torch.solvers.scalars import Memory, dot, factor, norm, where
 
 
 class FixedRate(Direction):
@@ -42,7 +42,7 @@ class ConjugateGradients(Direction):
     def propose(self, gradient: Tensor, last: Trial) -> Tensor:
         previous = gradient - last.change
         beta = dot(gradient, last.change) / dot(previous, previous)
-        direction = self._direction * beta - gradient
+        direction = self._direction * factor(beta, gradient) - gradient
         direction = where(last.accepted & (dot(direction, gradient) < 0), direction, -gradient)
         self._direction = where(last.ended, direction, self._direction)
         return _like_last_step(direction, gradient, last)
@@ -58,4 +58,4 @@ def _like_last_step(direction: Tensor, gradient: Tensor, last: Trial) -> Tensor:
     """Scale `direction` to promise the same fall in cost as the last step did, but at most 10 times its length."""
     size = norm(direction)
     scale, most = last.slope_before / dot(gradient, direction), 10 * norm(last.step) / size
-    return direction * where(last.accepted, where(most < scale, most, scale), 1 / (1 + size))
+    return direction * factor(where(last.accepted, where(most < scale, most, scale), 1 / (1 + size)), direction)

@@ -8,7 +8,7 @@ from torch import Tensor
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import Memory, Scalar, dot, may_hold, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, dot, factor, may_hold, scalar, where
 
 _HISTORY = 8
 
@@ -42,7 +42,7 @@ class LBFGS(Direction):
         self._remember(last)
         S, Y, inverse = self._S, self._Y, self._inverse
         alpha = _times(inverse, _times(S, gradient))
-        r = self._preconditioner(_less(gradient, Y.mT, alpha)) * self._scale
+        r = self._preconditioner(_less(gradient, Y.mT, alpha)) * factor(self._scale, gradient)
         correction = _times(inverse.mT, _less(self._curvatures * alpha, Y, r))
         return _less(r.neg_(), S.mT, correction)
 
@@ -73,7 +73,7 @@ class LBFGS(Direction):
         usable = last.accepted & (curvature > self._tiny) & (curvature < 1 / self._tiny)
         self._S.select(-2, slot).copy_(where(usable, last.step, self._nothing))
         change = self._Y.select(-2, slot).copy_(where(usable, last.change, self._nothing))
-        self._curvatures[..., slot : slot + 1] = where(usable, curvature, 0.0)
+        self._curvatures[..., slot : slot + 1] = factor(where(usable, curvature, 0.0), change)
 
         inverse = self._inverse
         if may_hold(last.gave_up):
@@ -81,7 +81,7 @@ class LBFGS(Direction):
         inverse.select(-2, slot).zero_()
         column = _times(inverse, _times(self._S, change))
         column.select(-1, slot).fill_(-1)
-        torch.mul(column, where(usable, -1 / curvature, 0.0), out=inverse.select(-1, slot))
+        torch.mul(column, factor(where(usable, -1 / curvature, 0.0), column), out=inverse.select(-1, slot))
 
         # The preconditioner is scaled to match the curvature just seen. That takes a second pass through it, so
         # after three steps the scale is measured on every third only, and averaged.

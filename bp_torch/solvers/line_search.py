@@ -34,7 +34,7 @@ class Search(NamedTuple):
 
 def begin(cost: Scalar, slope: Scalar) -> Search:
     """A search from a point with this cost and slope, which tries a length of 1 first."""
-    return Search(cost, slope, 1.0, 0, 0.0, cost, slope, math.inf, math.inf)
+    return Search(cost, slope, 1.0, 0.0, 0.0, cost, slope, math.inf, math.inf)
 
 
 def judge(search: Search, cost: Scalar, slope: Scalar, wolfe: Wolfe, eps: float) -> tuple[Search, Scalar, Scalar]:

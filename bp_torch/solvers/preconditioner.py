@@ -111,7 +111,8 @@ class Preconditioner:
     def _describe(self, a: Tensor, units: int) -> Inputs:
         mean = a.mean(-1, keepdim=True)
         centred = a - mean
-        shrink = (centred * centred).mean(-1, keepdim=True).clamp(min=1).rsqrt()
+        spread = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / a.shape[-1] ** 0.5
+        shrink = spread.clamp(min=1).reciprocal()
         return Inputs(shrink, mean * shrink, spectrum(centred.mul_(shrink), self._rank(2 * units)))
 
     def _rank(self, wanted: int) -> int:

@@ -1,8 +1,8 @@
 """Scalars that the solvers decide with, so that their logic is written once and without branches.
 
-On an accelerator a scalar stays a tensor, and no decision waits for the device. For a stack of networks it is a
-column, with a row for each. For one network on the CPU it becomes a NumPy number, which is some 15 times as quick
-to compute with, and choosing between two vectors copies neither. Dividing by zero gives infinity or NaN in all three.
+On an accelerator a scalar stays a tensor, and no decision waits for the device. On the CPU it becomes a NumPy
+number, which is some 15 times as quick to compute with, and choosing between two vectors copies neither. For a stack
+of networks it is a column of either kind, with a row for each. Dividing by zero gives infinity or NaN in them all.
 """
 
 from typing import Any, TypeAlias
@@ -18,8 +18,13 @@ Memory: TypeAlias = dict[str, Any]  # tensors, scalars and counts, by name
 
 def scalar(value: Tensor) -> Scalar:
     if value.ndim:
-        return value[:, None]
+        return value.double().numpy()[:, None] if is_on_host(value) else value[:, None]
     return np.float64(value.item()) if is_on_host(value) else value
+
+
+def factor(value: Scalar, like: Tensor) -> Any:
+    """A scalar as an operand beside `like`."""
+    return torch.from_numpy(value).to(like.dtype) if isinstance(value, np.ndarray) else value
 
 
 def is_on_host(value: Tensor) -> bool:
@@ -36,12 +41,14 @@ def norm(vector: Tensor) -> Scalar:
 
 def may_hold(condition: Scalar) -> bool:
     """False only where that is known without waiting for a device."""
-    if isinstance(condition, Tensor):
-        return not is_on_host(condition) or bool(condition.any())
-    return bool(condition)
+    return isinstance(condition, Tensor) or bool(np.count_nonzero(condition))
 
 
 def where(condition: Scalar, yes: Any, no: Any) -> Any:
+    if isinstance(condition, np.ndarray):
+        if not isinstance(yes, Tensor):
+            return np.where(condition, yes, no)
+        return yes if condition.all() else torch.where(torch.from_numpy(condition), yes, no)
     if isinstance(condition, Tensor):
         return torch.where(condition, yes, no)
     return yes if condition else no
@@ -54,10 +61,8 @@ def clamp(value: Scalar, low: float, high: float) -> Scalar:
 
 def read(*values: Scalar) -> NDArray[np.float64]:
     """In one transfer from the device: an entry for each value or, from a stack, a row."""
-    if isinstance(values[0], Tensor):
-        stacked = torch.stack(values)
-        return np.array((stacked if stacked.ndim == 1 else stacked[..., 0]).tolist(), np.float64)
-    return np.array(values, np.float64)
+    found = np.array(torch.stack(values).tolist() if isinstance(values[0], Tensor) else values, np.float64)
+    return found if found.ndim == 1 else found[..., 0]
 
 
 def packed(value: Any) -> Tensor:
@@ -67,10 +72,10 @@ def packed(value: Any) -> Tensor:
 
 def unpacked(value: Tensor, like: Tensor) -> Any:
     """What `packed` was given, for the device of `like`, which need not be the one that it came from."""
-    if value.dtype == torch.int64:
+    if value.dtype == torch.int64 and not value.ndim:
         return int(value)
-    if value.ndim > 1:
+    if value.ndim > like.ndim:
         return value  # large: its owner copies it into place
-    if value.ndim == 0 and is_on_host(like):
-        return scalar(value) if value.is_floating_point() else np.bool_(value.item())
+    if value.shape[-1:] in ((), (1,)) and is_on_host(like):
+        return np.array(value.numpy(), np.float64 if value.is_floating_point() else np.bool_)[()]
     return value.to(like.device, like.dtype if value.is_floating_point() else value.dtype, copy=True)

@@ -13,7 +13,7 @@ from bp_torch.solvers.descent import Descent
 from bp_torch.solvers.method import REHEARSAL_EVALUATIONS, Method
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.reports import Report, report_of_start, steps_at_once, take_steps, why_stuck
-from bp_torch.solvers.scalars import packed, read
+from bp_torch.solvers.scalars import packed, read, unpacked
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import plain_arithmetic
 
@@ -93,8 +93,7 @@ class Stack:
         self._params.copy_(memory["stack.params"])
         self._members, self._wasted = memory["stack.members"].numpy().copy(), float(memory["stack.wasted"])
         if "params" in memory:
-            device = self._params.device
-            snapshot = {k: v.to(device, copy=True) if v.ndim else v.item() for k, v in memory.items()}
+            snapshot = {k: unpacked(v, like=self._params) for k, v in memory.items() if not k.startswith("stack.")}
             with plain_arithmetic(self._params):
                 self._descent = self._members_method().descent(snapshot)
 
@@ -155,7 +154,9 @@ class Stack:
         self._params[member], self._cost[member] = report.params[i], report.cost[i]
 
     def _narrow(self, descent: Descent, keep: Mask) -> None:
-        rows = torch.from_numpy(np.flatnonzero(keep)).to(self._params.device)
-        snapshot = {k: v.index_select(0, rows) if isinstance(v, Tensor) else v for k, v in descent.snapshot().items()}
+        snapshot, rows = descent.snapshot(), torch.from_numpy(np.flatnonzero(keep)).to(self._params.device)
+        for name, value in snapshot.items():
+            if not isinstance(value, int):
+                snapshot[name] = value.index_select(0, rows) if isinstance(value, Tensor) else value[keep]
         self._members, self._wasted = self._members[keep], 0.0
         self._descent = self._members_method().descent(snapshot) if keep.any() else None
