@@ -72,6 +72,8 @@ def weights_and_biases(
 def block_rows(architecture: Architecture, like: Tensor, networks: int = 1) -> int:
     """How many rows go through the network at once."""
     values = _BLOCK_VALUES_ON_CPU if like.is_cpu else _BLOCK_VALUES_ELSEWHERE
+    if like.is_cpu and torch.get_num_threads() == 1:  # as a rank has, which shares the cache with others
+        values //= 2
     # Inputs are views, but a sweep makes some six new values for each unit.
     by_units = max(32, values // 8 // sum(architecture.sizes[1:]) // math.ceil(networks / _BLOCKS_IN_A_STACK))
     return min(by_units, max(1024, values // sum(architecture.sizes)))

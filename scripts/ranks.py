@@ -28,7 +28,7 @@ def ranks(task: peers.Task, repeats: int) -> None:
     launch = ["-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", "2"]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     sys.stdout.flush()
-    subprocess.run([sys.executable, *launch, __file__, str(max(1, repeats // 5))], env=environment, check=True)
+    subprocess.run([sys.executable, *launch, __file__, str(max(1, repeats // 3))], env=environment, check=True)
 
 
 def _compare(name: str, X: Tensor, y: Tensor, hidden: int, repeats: int, **limit: Any) -> None:
