@@ -65,7 +65,7 @@ def test_the_search_for_lambda_is_not_done_twice():
     lives = 0
     while not Path("run/checkpoint.safetensors").exists():  # no one life is long enough for the search
         lives += 1
-        assert lives < 20 and exit_status(*options, moment="evaluation", count=250) <= 0
+        assert lives < 20 and exit_status(*options, moment="evaluation", count=90) <= 0
         if lives == 1:
             write(files("run")["trials.safetensors"][:1000], "run/trials.safetensors")  # those are made again
     assert lives > 3 and exit_status(*options) == exit_status(options[0], "--out", "unbroken") == 0
