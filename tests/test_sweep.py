@@ -15,6 +15,7 @@ from bp_torch.choices import FULL_BATCH
 from bp_torch.objective import Objective
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stack import Stack
+from bp_torch.sweeps.results import Member, Sweep
 
 ALONE = ("cost", "iterations", "evaluations")
 
@@ -162,6 +163,24 @@ def test_the_table_has_the_mean_and_spread_and_the_best_is_of_the_best_mean(digi
     best = max(found.settings, key=lambda each: each.validation.mean)
     assert found.best.validation_score == max(member.validation_score for member in best.members)
     assert (found.best.lam, found.best.hidden) == (best.lam, best.hidden) and str(found).count("best") == 1
+
+
+@pytest.mark.parametrize(
+    ("score", "by_lambda", "best"),
+    [
+        ("accuracy", {1: [(0.99, 1), (0.5, 1)], 2: [(0.8, 1), (0.9, 1)]}, (2, 1)),
+        ("accuracy", {1: [(0.9, 2), (0.9, 3)], 2: [(0.9, 2), (0.9, 1)]}, (2, 1)),
+        ("rmse", {1: [(2, 1), (3, 1)], 2: [(1, 1), (9, 1)]}, (1, 0)),
+    ],
+)
+def test_a_lucky_seed_does_not_choose_and_the_cost_breaks_a_tie(score, by_lambda, best):
+    members = [
+        Member(lam, (), seed, None, 0, 1, 1, bp.StopReason.ITERATIONS, 1, *validation)
+        for lam, seeds in by_lambda.items()
+        for seed, validation in enumerate(seeds)
+    ]
+    found = Sweep(members, score, is_weighted=False, seconds=0).best
+    assert (found.lam, found.seed) == best
 
 
 def test_the_default_split_holds_a_fifth_of_each_class_out_of_training():
