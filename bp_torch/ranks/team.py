@@ -1,6 +1,6 @@
 """Messages between the processes of a `torch.distributed` group. They are tensors and JSON, never pickles.
 
-Each goes between rank 0 and one other. With gloo on two ranks, a vector out and back takes under half the time of
+Each goes between rank 0 and one other. With gloo on two ranks, a vector out and back takes about half the time of
 an `all_reduce`. The sum is in the order of the ranks, so that it repeats bit for bit.
 """
 
