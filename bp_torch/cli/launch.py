@@ -24,10 +24,8 @@ _TO_END = 5.0  # seconds, for the main thread to notice for itself, and to save 
 _NO_LIMIT = timedelta(days=30)  # the heartbeat says whether a rank is alive; it may be busy for any length of time
 
 
-def rank() -> int | None:
-    """None for a process that is on its own."""
-    is_launched = {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys() and int(os.environ["WORLD_SIZE"]) > 1
-    return int(os.environ["RANK"]) if is_launched else None
+def has_other_ranks() -> bool:
+    return {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys() and int(os.environ["WORLD_SIZE"]) > 1
 
 
 @contextmanager

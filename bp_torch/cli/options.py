@@ -80,15 +80,22 @@ def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
     return Request(**{name: getattr(options, name) for name in names}, precise=precise)
 
 
+def is_lambda_auto(lam: float | str | None, data: object) -> bool:
+    """It is the default for a file, but not for the digits."""
+    return lam == choices.AUTO or (lam is None and data is not None)
+
+
 def settle_limit(options: argparse.Namespace) -> None:
     """From here on, epochs are iterations."""
+    from bp_torch.solvers.recipe import Recipe
+
     if options.epochs is not None:
         if options.iterations is not None:
             raise InputError("both --epochs and --iterations were given; expected one of them")
         options.iterations = whole_number("--epochs", options.epochs, 0)
         options.given.add("iterations")
     elif options.iterations is None:
-        options.iterations = choices.EPOCHS if options.optimizer in choices.STOCHASTIC else choices.ITERATIONS
+        options.iterations = Recipe(options.optimizer).iterations
     whole_number("--iterations", options.iterations, 0)
 
 

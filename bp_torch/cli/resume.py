@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bp_torch.choices import AUTO
+from bp_torch.cli.options import is_lambda_auto
 from bp_torch.cli.record import FIXED, FREE, READING, Record, as_typed, difference
 from bp_torch.errors import InputError
 from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
@@ -53,8 +54,7 @@ def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
 def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
     """Fill in the options that were not given from the run's, and refuse those that would change it."""
     theirs, run = record.options | (_settled(checkpoint) if checkpoint else {}), record.folder
-    was_auto = record.options["lam"] == AUTO or (record.options["lam"] is None and record.options["data"])
-    if options.lam == AUTO and was_auto:
+    if options.lam == AUTO and is_lambda_auto(record.options["lam"], record.options["data"]):
         options.given.remove("lam")
     found = [difference(name, theirs[name], getattr(options, name)) for name in FIXED if name in options.given]
     if differences := "; ".join(filter(None, found)):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from bp_torch.architecture import Architecture
-from bp_torch.choices import AUTO, ITERATIONS, STOCHASTIC
-from bp_torch.cli.options import device_of, new_network, reading_of, recipe_of
+from bp_torch.choices import ITERATIONS, STOCHASTIC
+from bp_torch.cli.options import device_of, is_lambda_auto, reading_of, recipe_of
 from bp_torch.cli.record import difference, flag_of
 from bp_torch.data.dataset import Dataset
 from bp_torch.data.digits import digits_dataset
@@ -42,7 +42,11 @@ def afresh(options: argparse.Namespace, announce: Announce) -> tuple[Dataset, Ne
     known = weights.known if weights else None
     announce(known, None)
     data = read(options, known)
-    net = _random_network(options, data) if weights is None else _network_from(weights, options, data)
+    if weights is None:
+        shape, dtype = shape_of(options, data, options.hidden), data.sets["train"].X.dtype
+        net = random_network(shape, options.seed, dtype, device_of(options))
+    else:
+        net = _network_from(weights, options, data)
     data = data.to(device_of(options))
     if weights is not None:
         _say(*_about(weights, options, net, data))
@@ -103,7 +107,7 @@ def lambda_of(
     folder: Folder,
     fingerprint: Fingerprint | None,
 ) -> float:
-    if options.lam != AUTO and (options.lam is not None or options.data is None):
+    if not is_lambda_auto(options.lam, options.data):
         return real_number("--lambda", 1.0 if options.lam is None else options.lam)
     checked = training(options, data, given, net, 0)  # a mistake then shows before the search, and not after it
     weights, trials = checked.objective.weights, KeptTrials(folder, fingerprint, checksum_of_weights(checked))
@@ -118,8 +122,7 @@ def _chosen_lambda(
     if X.numel() > 10**6:  # it will take some seconds
         _say("Trying values of λ…")
     if options.init is not None:  # those weights may have learnt the rows that the trials hold back
-        shape = net.architecture
-        net = Network(shape.sizes, shape.activation, shape.output, seed=options.seed, dtype=X.dtype, device=X.device)
+        net = random_network(net.architecture, options.seed, X.dtype, X.device)
     # The trials use L-BFGS, whose iterations have nothing to do with epochs.
     iterations = ITERATIONS if options.optimizer in STOCHASTIC and options.iterations else options.iterations
     with trials.saver:
@@ -162,9 +165,8 @@ def shape_of(options: argparse.Namespace, data: Dataset, hidden: Sequence[int]) 
     return shape
 
 
-def _random_network(options: argparse.Namespace, data: Dataset) -> Network:
-    shape = shape_of(options, data, options.hidden)
-    return new_network(options, shape.sizes[0], shape.sizes[-1], data.sets["train"].X.dtype, shape.output)
+def random_network(shape: Architecture, seed: int, dtype: torch.dtype, device: torch.device) -> Network:
+    return Network(shape.sizes, shape.activation, shape.output, seed=seed, dtype=dtype, device=device)
 
 
 def _take_options(weights: "Weights", options: argparse.Namespace) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def sweep(options: argparse.Namespace) -> int:
-    if launch.rank() is not None:
+    if launch.has_other_ranks():
         raise InputError("a sweep runs in one process; start it without torchrun")
     whole_number("--seed", options.seed, 0, 2**32 - 1)
     settle_limit(options)
@@ -61,8 +61,7 @@ def _sweep(folder: Folder, grid: Grid, options: argparse.Namespace) -> "Sweep":
     given, X = start.weights_and_validation(options, data, has_validation=True), data.sets["train"].X
 
     def network_of(hidden: Hidden, seed: int) -> Network:
-        shape = shapes[hidden]
-        return Network(shape.sizes, shape.activation, shape.output, seed=seed, dtype=X.dtype, device=device)
+        return start.random_network(shapes[hidden], seed, X.dtype, device)
 
     training_of = partial(start.training, options, data, given)
     scale = 1.0 if data.encoding is None else data.encoding.label.scale

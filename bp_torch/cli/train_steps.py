@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def train(options: argparse.Namespace) -> int:
-    if launch.rank() is None:
+    if not launch.has_other_ranks():
         return _lead(options, None)
     with launch.joined() as team:
         from bp_torch.cli import crew

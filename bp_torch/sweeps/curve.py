@@ -26,7 +26,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def validation_curve(sweep: Sweep) -> bytes:
     """A PNG. With one λ, the shapes lie along the axis instead."""
-    settings = [setting for setting in sweep.settings if setting.sound]
+    settings = sweep.sound
     lams = sorted({setting.lam for setting in settings})
     places = _places_of(lams) if len(lams) > 1 else None
     lines, ticks = defaultdict(list), {}
@@ -64,7 +64,7 @@ def _draw(axes: Axes, lines: Mapping[str, list[tuple[float, Setting]]], sweep: S
             xs, means, spreads = zip(*((x, *getattr(setting, name)) for x, setting in points), strict=True)
             axes.errorbar(xs, means, [spread or 0 for spread in spreads], color=colour, capsize=3, **_STYLES[name])
         for x, setting in points:
-            if any(member is sweep.best for member in setting.members):
+            if setting is sweep.best_setting:
                 mean = getattr(setting, next(iter(sets))).mean
                 legend[:0] = axes.plot(x, mean, "ko", markersize=15, fillstyle="none", label="best")
     return legend

@@ -77,11 +77,20 @@ class Sweep:
             for key, own in groups.items()
         ]
 
+    @property
+    def sound(self) -> list[Setting]:
+        """Those with a member that did not diverge."""
+        return [setting for setting in self.settings if setting.sound]
+
+    @cached_property
+    def best_setting(self) -> Setting:
+        """On average, so that one lucky seed does not choose λ."""
+        return min(self.sound, key=lambda setting: self._badness(setting.sound))
+
     @cached_property
     def best(self) -> Member:
-        """The best seed of the setting that is best on average. One lucky seed does not choose λ."""
-        candidates = [setting.sound for setting in self.settings if setting.sound]
-        return min(min(candidates, key=self._badness), key=lambda member: self._badness([member]))
+        """The best seed of the best setting."""
+        return min(self.best_setting.sound, key=lambda member: self._badness([member]))
 
     @property
     def finished(self) -> int:
@@ -103,7 +112,7 @@ class Sweep:
             figures = [self._text(figure) for figure in (setting.train, setting.validation)[: len(sets)]]
             iterations = fmean(member.iterations for member in setting.members)
             rows.append([hidden_text(setting.hidden), f"{setting.lam:g}", *figures, f"{iterations:.0f}"])
-            lost, is_best = len(setting.members) - len(setting.sound), any(m is self.best for m in setting.members)
+            lost, is_best = len(setting.members) - len(setting.sound), setting is self.best_setting
             notes.append("  best" * is_best + f"  {lost} of {len(setting.members)} diverged" * (lost > 0))
         return "\n".join(map(str.__add__, table(rows, text_columns=1).splitlines(), notes))
 

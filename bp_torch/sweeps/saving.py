@@ -30,7 +30,7 @@ def sweep_into(
         sweeper.run(show)
     except BaseException as error:
         so_far = sweeper.result
-        if any(setting.sound for setting in so_far.settings):
+        if so_far.sound:
             _save(folder, sweeper, data)
             count = f"{so_far.finished} of {len(sweeper.grid)} networks had finished"
             error.add_note(f"{count}. What was trained is saved in {folder.path}")

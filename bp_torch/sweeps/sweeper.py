@@ -56,9 +56,10 @@ class Sweeper:
         return Sweep(self._members.copy(), self._score, self.example.objective.weights is not None, self._seconds)
 
     def checked_result(self) -> Sweep:
-        if not any(setting.sound for setting in self.result.settings):
+        result = self.result
+        if not result.sound:
             raise InputError("every network diverged; use a lower learning rate or λ, or smaller inputs")
-        return self.result
+        return result
 
     def run(self, show: Callable[[float], object] = lambda _: None) -> None:
         """`show` is told about how many networks are done."""
