@@ -207,7 +207,9 @@ class Objective:
 
     def sample(self, rows: int) -> "Objective":
         """The same cost, without λ, on so many of the rows, written out."""
-        chosen = self._sampled(rows)
+        return self._written_out(self._sampled(rows))
+
+    def _written_out(self, chosen: Tensor) -> "Objective":
         X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
         return Objective(self.architecture, X, y, 0, self.kind, like=X)
 

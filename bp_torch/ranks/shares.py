@@ -122,7 +122,7 @@ class SharedObjective(Objective):
 
     def of_rows(self, params: Tensor, rows: Tensor, by_rows: bool = False) -> tuple[Tensor, Tensor]:
         cost, gradient = self.X.cost_and_gradient(params, rows)
-        return cost, _with_penalty(self, params, cost, gradient)[1]
+        return cost, gradient + _penalty_gradient(self, params)
 
     def value(self, params: Tensor) -> float:
         return self.value_at(self.logits(params).T) + float(self.penalty(params))
@@ -131,10 +131,11 @@ class SharedObjective(Objective):
         return self.X.logits(params)
 
     def sample(self, rows: int) -> Objective:
-        own = super().sample(rows)
+        chosen = self._sampled(rows)
+        own = self._written_out(chosen)
         # A sample's rows all weigh the same, and in a batch they would not.
         is_shared = self.weights is None and rows * self.architecture.parameter_count >= _WORTH_SHARING
-        return _SharedSample(own, self.X, self._sampled(rows)) if is_shared else own
+        return _SharedSample(own, self.X, chosen) if is_shared else own
 
 
 class _SharedSample(Objective):
@@ -149,4 +150,8 @@ class _SharedSample(Objective):
 
 
 def _with_penalty(objective: Objective, params: Tensor, cost: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    return cost + objective.penalty(params), gradient + objective.sweep(params, blocks=(), tally=lambda *_: None)
+    return cost + objective.penalty(params), gradient + _penalty_gradient(objective, params)
+
+
+def _penalty_gradient(objective: Objective, params: Tensor) -> Tensor:
+    return objective.sweep(params, blocks=(), tally=lambda *_: None)

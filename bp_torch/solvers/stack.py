@@ -38,12 +38,12 @@ class Outcome(NamedTuple):
 class Stack:
     """`params` has a row for each member, and `lams` a number. Call `advance` until it `is_done`.
 
-    A member stops at the recipe's iterations or target cost, or where it is stuck.
+    A member stops at the recipe's iterations or target cost, or where it is stuck. Its end then overwrites its row.
     """
 
     def __init__(self, objective: Objective, params: Tensor, lams: Tensor, recipe: Recipe) -> None:
         self._method, self._recipe = Method(objective, None, recipe), recipe
-        self._params, self._lams = params.clone(), lams[:, None]  # a member's row is its start, and then its end
+        self._params, self._lams = params, lams[:, None]
         self._cost = np.zeros(len(params))
         self._iterations, self._evaluations, self._reasons = np.zeros((3, len(params)), np.int64)
         self._descent: Descent | None = None
