@@ -17,7 +17,8 @@ from run_helpers import assert_same_run, files, summary
 
 import bp_torch as bp
 from bp_torch.data import prepare
-from bp_torch.runs import tensor_file
+from bp_torch.runs import run, tensor_file
+from bp_torch.runs.scores import scores
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 SMALL = ("--hidden", 3, "--lambda", 0.1)
@@ -186,3 +187,22 @@ def test_the_library_reads_our_tensor_files(layouts, note):
     assert_same(safetensors.torch.load(path.read_bytes()), tensors, 0)
     with tensor_file.opened(path, "file") as (found, metadata):
         assert (found.keys(), metadata["note"]) == (tensors.keys(), note)
+
+
+@pytest.mark.parametrize("step", [1, 10])
+def test_a_failure_while_a_step_is_being_logged_loses_no_step(step, monkeypatch):
+    """A rank may die, or a GPU fill, in the middle of scoring."""
+    X, y = examples(40)
+    net, calls = twins()[0], iter(range(100))
+
+    def fail_once(*arguments):
+        if next(calls) == step:
+            raise RuntimeError("lost")
+        return scores(*arguments)
+
+    with monkeypatch.context() as patched, pytest.raises(RuntimeError, match="lost"):
+        patched.setattr(run, "scores", fail_once)
+        bp.fit(net, X, y, optimizer="gd", iterations=15, log_dir="run")
+    bp.fit(net, X, y, optimizer="gd", iterations=15, log_dir="run", resume=True)
+    bp.fit(twins()[0], X, y, optimizer="gd", iterations=15, log_dir="unbroken")
+    assert_same_run("run", "unbroken")

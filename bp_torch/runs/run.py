@@ -53,6 +53,7 @@ class Run:
         self._dashboard: Dashboard | None = None
         self._unwritten: list[_Entry] = []
         self._last: Progress | None = None
+        self._entered: int | None = None  # the last iteration to have an entry
         self._saved: tuple[int, StopReason | None] | None = None  # the checkpoint's iteration, and why it ended there
         if checkpoint is not None:
             checkpoint.require_same_settings(training)
@@ -105,6 +106,7 @@ class Run:
         if self._data.image is not None and _is_due(step.bit_count() <= 1, is_new, is_last):
             pictures["hidden_units"] = hidden_units(self._net.weights[0], self._data.image)
         self._unwritten.append(_Entry(step, scalars, pictures, norms))
+        self._entered = step
         if len(self._unwritten) >= steps_at_once(progress.params):
             self._write_entries()
 
@@ -137,6 +139,8 @@ class Run:
     def _checkpoint(self) -> None:
         self._write_entries()
         if (state := self._training.state()) is not None and (state.iterations, state.stop_reason) != self._saved:
+            if self._dashboard and self._entered != state.iterations:  # an error came while it was being measured
+                self._position = self._dashboard.position
             self._write_checkpoint(state)
 
     def _write_checkpoint(self, state: State) -> None:
