@@ -2,19 +2,21 @@
 
 import os
 import shlex
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import memory
 from bp_torch.errors import InputError, real_number
 from bp_torch.network import Network
+from bp_torch.runs.given import Captions, dataset_of
 from bp_torch.solvers.recipe import Recipe, counted_in
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
 from bp_torch.together import fit_together
-from bp_torch.training import Progress, Training, Watcher
+from bp_torch.training import Progress, Training, Watcher, store
 from bp_torch.weighting import ClassWeight
 
 if TYPE_CHECKING:
@@ -50,6 +52,9 @@ def fit(
     seed: int | None = None,
     log_dir: str | os.PathLike[str] | None = None,
     image_shape: tuple[int, int] | None = None,
+    image_order: str = "columns",
+    feature_names: Iterable[object] | None = None,
+    class_names: Iterable[object] | None = None,
     resume: bool = False,
     on_step: Watcher | None = None,
     group: "ProcessGroup | None" = None,
@@ -82,7 +87,10 @@ def fit(
         shuffle: False takes the rows in order in every epoch.
         seed: Of the order of the rows. By default it follows from the starting weights.
         log_dir: A new or empty folder for the dashboard, the checkpoint, the model and the summary.
-        image_shape: (height, width), if each row of X is an image unrolled by columns. The run then has pictures.
+        image_shape: (height, width), if each row of X is an image. The run then has pictures.
+        image_order: "columns" for images unrolled as in Octave and `load_digits`, or "rows" as in NumPy.
+        feature_names: For the dashboard, one for each column of X. By default a DataFrame's own.
+        class_names: For the dashboard, one for each class, in the order of their indices.
         resume: Go on from the checkpoint in `log_dir`, if there is one, to `iterations` or `epochs` in all.
         on_step: Called with the `Progress` at the start, after each iteration and on stopping.
         group: Of `torch.distributed`. Each of its ranks calls `fit` with its own rows, and all end with one network.
@@ -107,14 +115,16 @@ def fit(
             epsilon=epsilon,
         )
 
-    watchers = [] if on_step is None else [on_step]
+    watchers = [] if on_step is None else [lambda progress: store(progress.params, net), on_step]
+    names = getattr(X, "columns", None) if feature_names is None else feature_names
+    captions = Captions(image_shape, image_order, names, class_names)
 
     def lead(rows: Sequence[Any], held: Sequence[Any] | None, watchers: Sequence[Watcher]) -> Progress:
         X, y, weights = rows
         training = Training(
             net, X, y, lam, recipe(), kind, sample_weight=weights, class_weight=class_weight, validation=held
         )
-        return train(training, watchers, log_dir, image_shape, resume)
+        return train(training, watchers, log_dir, captions, resume)
 
     def settings() -> dict[str, Any]:
         return vars(recipe()) | {"lam": real_number("lam (λ)", lam)}
@@ -134,7 +144,7 @@ def train(
     training: Training,
     watchers: Sequence[Watcher],
     log_dir: str | os.PathLike[str] | None,
-    image_shape: tuple[int, int] | None = None,
+    captions: Captions,
     resume: bool = False,
 ) -> Progress:
     if log_dir is None:
@@ -146,13 +156,14 @@ def train(
     from bp_torch.runs.checkpoint import Checkpoint
     from bp_torch.runs.fingerprint import Fingerprint
     from bp_torch.runs.folder import OPTIONS, Folder
-    from bp_torch.runs.given import dataset_of
     from bp_torch.runs.run import Run
 
-    data = dataset_of(training, image_shape)
+    data = dataset_of(training, captions)
     with Folder(Path(log_dir), resume) as folder:
         if folder.has(OPTIONS):
             command = f"bp-torch train --resume --out {shlex.quote(str(log_dir))}"
             raise InputError(f"{log_dir} is the command's run; go on with `{command}`")
         fingerprint = Fingerprint.of(data) if "train" in data.sets else None
-        return Run(folder, training, data, fingerprint, Checkpoint.read(folder)).train(watchers)
+        # A program's own arguments may be secret, so they are left out.
+        origin = f"Trained from Python, by {Path(sys.argv[0]).name or 'an interactive session'}"
+        return Run(folder, training, data, fingerprint, Checkpoint.read(folder), origin).train(watchers)

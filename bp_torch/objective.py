@@ -165,8 +165,11 @@ class Objective:
 
     def logits(self, params: Tensor) -> Tensor:
         """The last z, with examples in rows."""
-        answers = zip(self._forward(params), self._spans(), strict=True)
-        return torch.cat([join(z, span.stop - span.start) for (z, _, _), span in answers])
+        return torch.cat([z for z, _ in self.logits_by_block(params)])
+
+    def logits_by_block(self, params: Tensor) -> Iterator[tuple[Tensor, slice]]:
+        for (z, _, _), span in zip(self._forward(params), self._spans(), strict=True):
+            yield join(z, span.stop - span.start), span
 
     def error_rate(self, params: Tensor) -> float:
         """By weight. Where an example may have several labels, each output must be on the right side of one half."""
@@ -175,16 +178,16 @@ class Objective:
             is_wrong = ((self.g[-1].forward(z.T) >= 0.5) != self.targets).any(0)
         else:
             is_wrong = class_indices(z, output) != self.labels
-        return float(self._mean(is_wrong.double()))
+        return float(self.mean(is_wrong.double()))
 
     def value_at(self, z: Tensor) -> float:
         """J, without the penalty, given each example's last z, or one column for them all."""
         z = z.expand_as(self.targets)
-        return float(self._mean(self.cost.value(z, self.g[-1].forward(z), self.targets)).sum())
+        return float(self.mean(self.cost.value(z, self.g[-1].forward(z), self.targets)).sum())
 
     def best_constant(self) -> Tensor:
         """The column z that answers with the mean target."""
-        mean, output = self._mean(self.targets)[:, None], self.architecture.output
+        mean, output = self.mean(self.targets)[:, None], self.architecture.output
         if output == "sigmoid":
             return mean.logit(_LEAST_MEAN)
         return mean.clamp(min=_LEAST_MEAN).log() if output == "softmax" or self.kind == "poisson" else mean
@@ -233,7 +236,8 @@ class Objective:
         """One for each example, or several."""
         return bool(((self.targets == 0) | (self.targets == 1)).all())
 
-    def _mean(self, values: Tensor) -> Tensor:
+    def mean(self, values: Tensor) -> Tensor:
+        """Over the examples, which lie along the last axis, by weight."""
         return (values if self.weights is None else values * self.weights).mean(-1)
 
     def _forward(self, params: Tensor) -> Iterator[tuple[Tensor, Tensor, Block]]:

@@ -86,10 +86,10 @@ class Training:
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         shape, like = net.architecture, net.weights[0]
         is_small = recipe.is_stochastic and recipe.batch_size * shape.parameter_count * like.itemsize < _WORTH_THREADS
-        self._threads = one_thread if is_small and like.is_cpu else nullcontext
-        with self._threads():
+        self.threads = one_thread if is_small and like.is_cpu else nullcontext
+        with self.threads():
             self.objective = _objective(shape, X, y, lam, kind, like, sample_weight, class_weight)
-            self.validation = None if validation is None else self._validation_objective(validation)
+            self.validation = None if validation is None else self.objective_on(validation)
         self.stopping = Stopping(self.objective, recipe, self.validation)
         self.adapt: Adapt | None = None  # it may wrap a stochastic solver's update
         self._start = State()
@@ -128,17 +128,16 @@ class Training:
         return FullBatch(self.objective, params, trainable, self.recipe)
 
     def run(self, watchers: Sequence[Watcher] = (), with_start: bool = True) -> Progress:
-        """Train. Watchers see the start and each iteration, with the network holding the weights of that moment."""
+        """Train. Watchers see the start and each iteration. The network gets its weights only when the loop ends."""
         in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
         progress = None
         with plain_arithmetic(self.objective.targets):
             try:
                 records = self._records(with_start and bool(watchers))
                 while progress is None or progress.stop_reason is None:
-                    with self._threads():
+                    with self.threads():
                         progress = next(records)
                     if watchers:
-                        store(progress.params, self.net)
                         with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
                             for watcher in watchers:
                                 watcher(progress)
@@ -204,7 +203,8 @@ class Training:
         self._at_rest = progress, solver
         return progress
 
-    def _validation_objective(self, rows: Sequence[Any]) -> Objective:
+    def objective_on(self, rows: Sequence[Any]) -> Objective:
+        """The same cost, without the penalty, on validation rows."""
         own = self.objective
         with validation_rows(rows) as (X, y, weights):
             return _objective(own.architecture, X, y, 0, own.kind, own.targets, weights, own.class_weights)

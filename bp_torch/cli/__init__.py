@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -33,7 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
         for command in (train, sweep, predict, export, check, explain):
             command.add_command(commands)
+        arguments = sys.argv[1:] if arguments is None else arguments
         options = parser.parse_args(arguments)
+        options.command_line = shlex.join([parser.prog, *arguments])
         return options.run(options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -85,10 +85,7 @@ def weights_and_validation(options: argparse.Namespace, data: Dataset, has_valid
 
         given["class_weight"] = of_classes(options.class_weight, encoding_of(data).label)
     if has_validation and "validation" in data.sets:
-        X, y = data.sets["validation"]
-        is_known = y >= (0 if data.classes else -torch.inf)  # a file's own set may have classes that training lacks
-        own = [data.weights["validation"][is_known.cpu()]] if "validation" in data.weights else []
-        given["validation"] = X[is_known], y[is_known], *own
+        given["validation"] = data.validation_rows()
     elif options.patience is not None:
         _say("No rows are held out, so --patience watches the training cost; --validation holds some out.")
     return given

@@ -90,7 +90,7 @@ def _train(folder: Folder, options: argparse.Namespace, team: "Team | None") -> 
             return status
         data = data if team is None else shares
         training = start.training(options, data, given, net, lam)
-        run = Run(folder, training, data, fingerprint, checkpoint)
+        run = Run(folder, training, data, fingerprint, checkpoint, options.command_line)
         if record is not None:
             record.updated(options).write(folder)
         if checkpoint is not None:

@@ -33,6 +33,21 @@ class Dataset:
     split: dict[str, Any] | None = None  # the --seed and --validation that chose those rows
     weights: dict[str, Tensor] = field(default_factory=dict)  # of the rows of "train" and "validation"
     shared: "dict[str, SharedRows]" = field(default_factory=dict)  # inputs that ranks hold; their X is on meta
+    # For the dashboard. An encoding has names of its own.
+    feature_names: list[str] = field(default_factory=list)
+    class_names: list[str] = field(default_factory=list)
+    places: NDArray[Any] | None = None  # the row number or file of each validation row or, with none, each training row
+
+    @property
+    def has_known_label(self) -> Tensor:
+        """For each validation row. A file's own set may have classes that training lacks."""
+        return self.sets["validation"].y >= (0 if self.classes else -torch.inf)
+
+    def validation_rows(self) -> tuple[Tensor, ...]:
+        """X, y and any weights, of those that have a cost."""
+        rows = (*self.sets["validation"], *([self.weights["validation"]] if "validation" in self.weights else []))
+        is_known = self.has_known_label
+        return rows if is_known.all() else tuple(each[is_known.to(each.device)] for each in rows)
 
     def to(self, device: torch.device) -> Self:
         return replace(self, sets={name: Examples(X.to(device), y.to(device)) for name, (X, y) in self.sets.items()})

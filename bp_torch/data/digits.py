@@ -43,7 +43,8 @@ def digits_dataset(
     sets = {"train": Examples(X, y)}
     if is_held.any():
         sets = {"train": Examples(X[~is_held], y[~is_held]), "validation": Examples(X[is_held], y[is_held])}
-    return Dataset(sets, list(range(10)), len(X), IMAGE, held=held, split={"seed": seed, "validation": validation})
+    split, places = {"seed": seed, "validation": validation}, np.flatnonzero(held if held.any() else ~held) + 1
+    return Dataset(sets, list(range(10)), len(X), IMAGE, held=held, split=split, places=places)
 
 
 def _resizing_matrix() -> Tensor:

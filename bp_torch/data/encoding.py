@@ -100,6 +100,17 @@ class Encoding:
     def title(self, j: int) -> str:
         return column_title(self.names, j)
 
+    def input_names(self, numbers: Sequence[int]) -> list[str]:
+        """Of these columns of numbers, and then of each level of the categories."""
+
+        def name(j: int) -> str:
+            return self.names[j] or f"column {j + 1}"
+
+        return [
+            *map(name, numbers),
+            *(f"{name(each.column)}={level}" for each in self.categories for level in each.levels),
+        ]
+
     @cached_property
     def used(self) -> list[int]:
         return sorted([*self.numbers, *(each.column for each in self.categories)])

@@ -69,6 +69,7 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
     sets = {"train": _only(examples, train)} | validation
     asked = {"seed": choices.seed, "validation": choices.validation}
     data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held, asked)
+    data = replace(data, places=table.places(held) if len(held) else _places(table, train))
     if (j := _weight_column(table, choices)) is not None:
         if j in where[[known.encoding.label_column, *known.encoding.used]]:
             raise InputError(f"--sample-weight is {table.title(j)}, which the model uses; expected another column")
@@ -122,6 +123,8 @@ def _with_set(data: Dataset, name: str, table: Table, reading: Request, choices:
     if name == "validation" and choices and (column := _weight_column(table, choices)) is not None:
         each = _gathered(torch.from_numpy(weights.of_rows(table, column, rows, rows)), rows)
         data = replace(data, weights=data.weights | {name: each})
+    if name == "validation":
+        data = replace(data, places=_places(table, rows))
     examples = _only(_encode(encoding, table, where, y, reading, notes), rows)
     ours, theirs = (float(X[:1000].square().mean().sqrt()) for X in (data.sets["train"].X, examples.X))
     if len(rows) > 10 and not ours / 20 < theirs < ours * 20:
@@ -229,6 +232,11 @@ def _encode(encoding: Encoding, table: Table, where: Values, y: Values, reading:
 
 def _only(examples: Examples, rows: Values) -> Examples:
     return Examples(_gathered(examples.X, rows), _gathered(examples.y, rows))
+
+
+def _places(table: Table, rows: Values) -> Values:
+    """In the order that `_only` leaves the rows in."""
+    return table.places(rows)[_gathered(torch.from_numpy(np.cumsum(np.bincount(rows)) - 1), rows).numpy()]
 
 
 def _gathered(values: torch.Tensor, rows: Values) -> torch.Tensor:

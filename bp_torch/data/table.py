@@ -162,6 +162,16 @@ class Table:
             (part, piece - span.start) for (part, span), piece in zip(self.spans, pieces, strict=True) if len(piece)
         ]
 
+    def places(self, rows: Values) -> Values:
+        """Where a user will find each of these ascending rows: its file, or its number."""
+        found = []
+        for part, chosen in self.picked(rows):
+            if part.files:
+                found.append(np.array(part.files, object)[chosen])
+            else:
+                found.append(part.rows.start + chosen if isinstance(part.rows, range) else part.rows[chosen])
+        return np.concatenate(found)
+
     def words(self, j: int, rows: Values | None = None) -> Words:
         picked: Sequence[tuple[Part, Values | None]] = (
             [(part, None) for part in self.parts] if rows is None else self.picked(rows)

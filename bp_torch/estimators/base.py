@@ -28,6 +28,7 @@ from bp_torch.estimators.outputs import outputs
 from bp_torch.estimators.units import Units, Values
 from bp_torch.network import Network
 from bp_torch.objective import Objective
+from bp_torch.runs.given import Captions
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sparse import SparseRows
 from bp_torch.training import Progress, State, Training, require_memory, store
@@ -187,7 +188,10 @@ class Backprop(Arguments, ABC):
             if folder is None or is_partial:
                 result = training.run(watchers, with_start=False)
             else:
-                result = api.train(training, watchers, folder)
+                features, classes = (getattr(self, name, None) for name in ("feature_names_in_", "classes_"))
+                # A lone class has a second, unnamed, that it is told from.
+                classes = None if classes is None or len(classes) < 2 else classes
+                result = api.train(training, watchers, folder, Captions(feature_names=features, class_names=classes))
         except KeyboardInterrupt:
             if training.stopping.best is not None:
                 store(training.stopping.best, training.net)

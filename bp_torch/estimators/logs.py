@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from contextlib import closing
 from pathlib import Path
 
 from bp_torch.errors import InputError
@@ -24,8 +25,9 @@ def new_folder(log_dir: str | os.PathLike[str]) -> Path:
 
 def add_cost(folder: Path, step: int, cost: float) -> None:
     """For `partial_fit`, whose calls are too many and too short to be a run each."""
-    from bp_torch.runs.dashboard import Dashboard
+    from bp_torch.runs.dashboard.events import Events
+    from bp_torch.runs.dashboard.schedule import has_cost
 
-    dashboard = Dashboard(folder, step, position=None)
-    dashboard.add(step, {"cost/train": cost}, {})
-    dashboard.close()
+    if has_cost(step):
+        with closing(Events(folder, step, position=None)) as events:
+            events.add(step, {"cost/train": cost})

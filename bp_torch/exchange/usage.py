@@ -76,11 +76,7 @@ def for_pytorch(path: Path, model: Model, thetas: list[Tensor]) -> str:
 
 
 def input_names(encoding: Encoding) -> list[str]:
-    def name(j: int) -> str:
-        return encoding.names[j] or f"column {j + 1}"
-
-    levels = (f"{name(each.column)}={level}" for each in encoding.categories for level in each.levels)
-    return [*map(name, raw.columns(encoding)), *levels]
+    return encoding.input_names(raw.columns(encoding))
 
 
 def _inputs(model: Model, means_variable: str | None) -> list[str]:

@@ -5,7 +5,7 @@ row's target and weight. All that it needs of the others is what reads their inp
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -127,8 +127,8 @@ class SharedObjective(Objective):
     def value(self, params: Tensor) -> float:
         return self.value_at(self.logits(params).T) + float(self.penalty(params))
 
-    def logits(self, params: Tensor) -> Tensor:
-        return self.X.logits(params)
+    def logits_by_block(self, params: Tensor) -> Iterator[tuple[Tensor, slice]]:
+        yield self.X.logits(params), slice(None)
 
     def sample(self, rows: int) -> Objective:
         chosen = self._sampled(rows)

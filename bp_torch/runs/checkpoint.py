@@ -12,7 +12,7 @@ from torch import Tensor
 
 from bp_torch.errors import InputError
 from bp_torch.runs import tensor_file
-from bp_torch.runs.dashboard import Position
+from bp_torch.runs.dashboard.events import Position
 from bp_torch.runs.fingerprint import Fingerprint
 from bp_torch.runs.folder import CHECKPOINT, MODEL, DamagedError, Folder
 from bp_torch.runs.model import Model

@@ -1,17 +1,27 @@
 """The `Dataset` of a run whose tensors a caller has prepared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from torch import Tensor
 
 from bp_torch.data.dataset import Dataset, Examples
-from bp_torch.errors import InputError, whole_number
+from bp_torch.errors import InputError, require_choice, whole_number
 from bp_torch.images import ImageFormat
 from bp_torch.ranks.shares import SharedRows
 from bp_torch.training import Training
 
 
-def dataset_of(training: Training, image_shape: tuple[int, int] | None) -> Dataset:
+class Captions(NamedTuple):
+    """What the tensors stand for, as `fit` takes it."""
+
+    image_shape: tuple[int, int] | None = None
+    image_order: str = "columns"
+    feature_names: Iterable[object] | None = None
+    class_names: Iterable[object] | None = None
+
+
+def dataset_of(training: Training, captions: Captions) -> Dataset:
     features, *_, outputs = training.net.architecture.sizes
     given = {"train": training.objective, "validation": training.validation}
     objectives = {name: each for name, each in given.items() if each is not None}
@@ -21,12 +31,33 @@ def dataset_of(training: Training, image_shape: tuple[int, int] | None) -> Datas
         X = each.targets.new_empty(each.X.shape, device="meta") if name in shared else each.X
         if isinstance(X, Tensor):  # scoring sparse rows would write them out
             sets[name] = Examples(X, each.labels if has_classes and each.labels is not None else each.targets.T)
-    image = None if image_shape is None else _image_format(image_shape, features)
-    return Dataset(sets, list(range(max(2, outputs) * has_classes)), training.objective.m, image, shared=shared)
+    classes = max(2, outputs) * has_classes
+    return Dataset(
+        sets,
+        list(range(classes)),
+        training.objective.m,
+        _image_format(captions.image_shape, captions.image_order, features),
+        shared=shared,
+        feature_names=_names("feature_names", captions.feature_names, features),
+        class_names=_names("class_names", captions.class_names, classes) if classes else [],
+    )
 
 
-def _image_format(shape: tuple[int, int], features: int) -> ImageFormat:
+def _image_format(shape: tuple[int, int] | None, order: str, features: int) -> ImageFormat | None:
+    require_choice("image_order", order, ("columns", "rows"))
+    if shape is None:
+        return None
     sides = [whole_number("a side of image_shape", side, 1) for side in shape] if isinstance(shape, Iterable) else []
     if len(sides) != 2 or sides[0] * sides[1] != features:
         raise InputError(f"image_shape is {shape!r}; expected (height, width) with {features} pixels in all")
-    return ImageFormat(sides[0], sides[1], order="F", white=0)
+    return ImageFormat(sides[0], sides[1], order="F" if order == "columns" else "C", white=0)
+
+
+def _names(argument: str, given: Iterable[object] | None, count: int) -> list[str]:
+    if given is None:
+        return []
+    if not isinstance(given, Iterable) or isinstance(given, (str, Mapping)):
+        raise InputError(f"{argument} is a {type(given).__name__}; expected a list of {count} names")
+    if len(names := [str(name) for name in given]) != count:
+        raise InputError(f"{argument} has {len(names)} names; expected {count}")
+    return names

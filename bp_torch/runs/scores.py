@@ -37,7 +37,7 @@ def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
         return {"accuracy": int((given == y).sum()) / len(y)}
     if data.encoding is None:
         return {}
-    return _sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale)
+    return _floats(error_sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale))
 
 
 def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
@@ -45,7 +45,12 @@ def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
     y = data.sets[name].y
     if data.classes:
         return {"accuracy": int((y == data.sets["train"].y.bincount().argmax()).sum()) / len(y)}
-    return {} if data.encoding is None else _sizes(y, data.encoding.label.scale)
+    return {} if data.encoding is None else _floats(error_sizes(y, data.encoding.label.scale))
+
+
+def error_sizes(errors: Tensor, scale: float) -> dict[str, Tensor]:
+    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64) / errors.numel() ** 0.5
+    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().double()}
 
 
 @torch.no_grad()
@@ -56,6 +61,5 @@ def _logits(net: Network, data: Dataset, name: str) -> Iterator[Tensor]:
         yield from map(net.logits, blocks(net, data.sets[name].X))
 
 
-def _sizes(errors: Tensor, scale: float) -> dict[str, float]:
-    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64).item() / len(errors) ** 0.5
-    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().item()}
+def _floats(figures: dict[str, Tensor]) -> dict[str, float]:
+    return {name: float(value) for name, value in figures.items()}

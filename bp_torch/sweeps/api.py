@@ -46,6 +46,7 @@ def sweep(
     class_weight: ClassWeight | None = None,
     log_dir: str | os.PathLike[str] | None = None,
     image_shape: tuple[int, int] | None = None,
+    image_order: str = "columns",
     **settings: Any,
 ) -> Sweep:
     """Train a network for every pairing of λ, hidden sizes and seed, on the device of X, and say which is best.
@@ -88,10 +89,10 @@ def sweep(
         sweeper.run()
     else:
         from bp_torch.runs.folder import Folder
-        from bp_torch.runs.given import dataset_of
+        from bp_torch.runs.given import Captions, dataset_of
         from bp_torch.sweeps.saving import sweep_into
 
-        data = dataset_of(sweeper.example, image_shape)
+        data = dataset_of(sweeper.example, Captions(image_shape, image_order))
         with Folder(Path(log_dir)) as folder:
             sweep_into(folder, sweeper, data)
     return sweeper.checked_result()

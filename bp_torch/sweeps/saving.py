@@ -8,7 +8,9 @@ from typing import Any
 
 from bp_torch.data.dataset import Dataset
 from bp_torch.objective import unroll
-from bp_torch.runs.dashboard import Dashboard, Position
+from bp_torch.runs.checkpoint import settings_of
+from bp_torch.runs.dashboard import page
+from bp_torch.runs.dashboard.events import Events, Position
 from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, Folder, writing
 from bp_torch.runs.model import Model
 from bp_torch.runs.run import write_model
@@ -49,12 +51,13 @@ def _save(folder: Folder, sweeper: Sweeper, data: Dataset) -> None:
     own = {"networks": sweep.finished, "planned": len(sweeper.grid), "score": sweep.score}
     own |= {"is_weighted": sweep.is_weighted, "split": data.split}
     own |= {"settings": [_facts_of(setting) for setting in sweep.settings]}
+    settings = settings_of(training)
     with HeldSignals():
         write_model(folder, Model(best.network, data.classes, data.encoding, data.image, data.split))
         write_summary(folder, summary_of(training, data, result, best.seed) | {"sweep": own})
         folder.write(MEMBERS_TABLE, [_as_csv(sweep)])
         for member in sweep.members:
-            _write_events(folder, member, sweep.score)
+            _write_events(folder, member, sweep.score, settings)
         folder.write(CURVE, [validation_curve(sweep)])
         folder.wait()
 
@@ -77,18 +80,13 @@ def _as_csv(sweep: Sweep) -> bytes:
     return text.getvalue().encode()
 
 
-def _write_events(folder: Folder, member: Member, score: str) -> None:
+def _write_events(folder: Folder, member: Member, score: str, shared: dict[str, Any]) -> None:
     """The HParams view takes each of its rows from a folder of its own."""
-    hidden = hidden_text(member.hidden)
-    name = f"hidden_{hidden.replace(',', '-')}_lambda_{member.lam}_seed_{member.seed}"
+    name = f"hidden_{hidden_text(member.hidden).replace(',', '-')}_lambda_{member.lam}_seed_{member.seed}"
     with writing(path := folder.path / MEMBERS / name):
         path.mkdir(parents=True)
-    scalars = {f"{score}/train": member.train_score, f"{score}/validation": member.validation_score}
-    scalars |= {"cost/train": member.cost, "cost/validation": member.validation_cost}
-    with closing(Dashboard(path, 0, Position())) as dashboard:
-        dashboard.add_settings(
-            {"lambda": member.lam, "hidden": hidden, "seed": member.seed, "stop_reason": member.stop_reason.value},
-            f"{folder.path.resolve().name}/{name}",
-        )
-        if member.stop_reason != StopReason.DIVERGED:
-            dashboard.add(member.iterations, {tag: value for tag, value in scalars.items() if value is not None}, {})
+    own = {"sizes": member.network.architecture.sizes, "lambda": member.lam, "seed": member.seed}
+    figures = vars(member) | {f"train_{score}": member.train_score, f"validation_{score}": member.validation_score}
+    results = {} if member.stop_reason == StopReason.DIVERGED else page.results(figures)
+    with closing(Events(path, 0, Position())) as events:
+        events.add(member.iterations, results, page.row(shared | own | {"stop_reason": member.stop_reason.value}))

@@ -2,17 +2,19 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from bp_torch.runs.folder import EVENTS, writing
-from bp_torch.runs.pictures import png
+
+Curves = dict[str, list[tuple[int, float]]]
 
 
 class Position(NamedTuple):
@@ -20,8 +22,8 @@ class Position(NamedTuple):
     offset: int = 0
 
 
-class Dashboard:
-    """Writes one event for each step, at once. `SummaryWriter` takes longer to queue them than this to write.
+class Events:
+    """Writes each event at once. `SummaryWriter` takes longer to queue them than this to write.
 
     It begins at `step`, and drops what earlier files hold from `position` on. With no position it adds to the last.
     """
@@ -31,6 +33,7 @@ class Dashboard:
         is_adding = position is None and bool(earlier)
         self._number = max(earlier, default=-1) + (not is_adding)
         self._path = folder / f"events.out.tfevents.{self._number:06}.bp_torch"
+        self._step, self._offset_of_step = -1, 0
         # Cut and not deleted: a running server would wait for ever on a file that has gone.
         for number, path in earlier.items():
             if position is not None and number >= position.file:
@@ -45,24 +48,31 @@ class Dashboard:
         # A server that has read later steps forgets them at this event, but only if it is not the first of its kind.
         self._write(step=step, session_log=SessionLog(status=SessionLog.START))
 
-    @property
-    def position(self) -> Position:
-        return Position(self._number, self._file.tell())
+    def start_of(self, step: int) -> Position:
+        """Where the events of the latest step begin or, for a later one, will begin."""
+        return Position(self._number, self._offset_of_step if step == self._step else self._file.tell())
 
-    def add(self, step: int, scalars: Mapping[str, float], pictures: Mapping[str, Image.Image]) -> None:
-        summary = Summary()
+    def add(self, step: int, scalars: Mapping[str, float], others: Iterable[Summary.Value] = ()) -> None:
+        summary = Summary(value=others)
         for tag, value in scalars.items():
             summary.value.add(tag=tag, simple_value=value)
-        for tag, picture in pictures.items():
-            image = Summary.Image(height=picture.height, width=picture.width, encoded_image_string=png(picture))
-            summary.value.add(tag=tag, image=image)
+        self._step, self._offset_of_step = step, self.start_of(step).offset
         self._write(step=step, summary=summary)
 
-    def add_settings(self, settings: Mapping[str, float | str], name: str) -> None:
-        """They make the run a row of the HParams view, with its scalars as the metrics."""
-        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-
-        self._write(summary=hparams_pb(settings, trial_id=name))
+    def curves(self) -> Curves:
+        """The whole run's scalars. TensorBoard's reader would take 50 times as long, over its checksums."""
+        found: Curves = {}
+        for path in sorted(path for path in self._path.parent.iterdir() if EVENTS.fullmatch(path.name)):
+            content, start = path.read_bytes(), 0
+            with suppress(DecodeError):  # TensorBoard, too, stops reading a file where it is damaged
+                while start < len(content):
+                    # A record is its length, a checksum, the event and a checksum.
+                    end = start + 12 + int.from_bytes(content[start : start + 8], "little")
+                    event, start = Event.FromString(content[start + 12 : end]), end + 4
+                    for value in event.summary.value:
+                        if value.HasField("simple_value"):
+                            found.setdefault(value.tag, []).append((event.step, value.simple_value))
+        return found
 
     def close(self) -> None:
         with writing(self._path):

@@ -1,0 +1,73 @@
+"""All that can be shown of a network on its data, each thing with its schedule."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from bp_torch.data.dataset import Dataset
+from bp_torch.runs.dashboard import schedule, units, values
+from bp_torch.runs.dashboard.backward import Comparison, side_by_side
+from bp_torch.runs.dashboard.boundary import boundary
+from bp_torch.runs.dashboard.layers import Layers
+from bp_torch.runs.dashboard.legend import Legend
+from bp_torch.runs.dashboard.marks import marked_sets
+from bp_torch.runs.dashboard.mistakes import mistakes
+from bp_torch.training import Progress, Training, store
+
+# Training rows times parameters. Past it, the passes that score them are a noticeable part of a full-batch run.
+_DEAR_TO_SCORE = 2 * 10**8
+
+IsDue = Callable[[schedule.Schedule], bool]
+
+
+class Views:
+    """They never look at the test set, so that nothing is tuned to it."""
+
+    def __init__(self, training: Training, data: Dataset) -> None:
+        self._net, self._objective, shape = training.net, training.objective, training.net.architecture
+        self._layers, self._legend, self._sets = Layers(self._objective), Legend(data), marked_sets(training, data)
+        is_dear = self._objective.m * shape.parameter_count > _DEAR_TO_SCORE and not training.recipe.is_stochastic
+        self._schedules = {"train": schedule.has_histograms if is_dear else schedule.has_scores}
+        self._has_plane = bool(data.classes) and shape.sizes[0] == 2 and not self._legend.has_categories
+        is_quantity = not data.classes and shape.output == "linear"
+        charts = {"accuracy/": bool(data.classes), "rmse/": is_quantity, "saturated/": self._layers.can_saturate}
+        self.unused_charts = {pattern for pattern, is_used in charts.items() if not is_used}
+        self.scores: dict[str, Tensor] = {}  # of the rows and the weights whose mistakes were last drawn
+
+    def curves(self, progress: Progress, is_due: IsDue) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if is_due(schedule.has_cost):
+            found = {"cost/train": progress.cost, **self._layers.gradient_norms(progress.gradient)}
+            if progress.validation_cost is not None:
+                found["cost/validation"] = progress.validation_cost
+        if is_due(schedule.has_scores):
+            found |= self._layers.signals(progress.params) | {"cost/penalty": self._objective.penalty(progress.params)}
+        for name, rows in self._sets.items():
+            if is_due(self._schedules.get(name, schedule.has_scores)):
+                scores = rows.scores(rows.marks(progress.params))
+                cost = scores.pop("cost")
+                found |= {f"{score}/{name}": value for score, value in scores.items()}
+                if name == "train" or progress.validation_cost is None:
+                    found["cost/data" if name == "train" else "cost/validation"] = cost
+        return found
+
+    def pictures(self, params: Tensor, is_due: IsDue) -> list[values.Value]:
+        """With the histograms and the list of mistakes."""
+        if not is_due(schedule.has_histograms):
+            return []
+        net, legend, found = self._net, self._legend, self._layers.histograms(params)
+        store(params, net)
+        if is_due(schedule.has_charts if legend.image is None else schedule.has_tiles):
+            found.append(values.picture("hidden_units", units.first_layer(net, legend)))
+        if is_due(schedule.has_mistakes):
+            *_, (name, rows) = self._sets.items()
+            marks = rows.marks(params)
+            found += mistakes(net, rows, marks, legend, "training" if name == "train" else name)
+            self.scores = {f"{name}_{score}": value for score, value in rows.scores(marks).items()}
+        if self._has_plane and is_due(schedule.has_charts):
+            found.append(values.picture("mistakes/decision_boundary", boundary(net, self._sets, legend)))
+        return found
+
+    def check(self, params: Tensor) -> Comparison:
+        return side_by_side(self._objective, self._layers.sample, params, self._layers.shown)
