@@ -1,4 +1,4 @@
-"""Drop-in replacements for scikit-learn's `MLPClassifier` and `MLPRegressor`. docs/estimators.md has the details."""
+"""Drop-in replacements for scikit-learn's `MLPClassifier` and `MLPRegressor`. docs/scikit-learn.md has the details."""
 
 from bp_torch.estimators.classifier import BackpropClassifier
 from bp_torch.estimators.regressor import BackpropRegressor
