@@ -1,23 +1,223 @@
-"""The manual's Python examples run."""
+"""The manual is true: its code runs, its quotations are the source's, and its links and options are all there.
 
+Each page's blocks run in order in a folder that holds only `scripts`, and the reader's own files that the pages name:
+`my.csv`, `new.csv` and `ex4.py`. A block's language says how it runs.
+
+    python   In one namespace for the page. If its first line is `# NAME.py`, it is saved under that name, and a later
+             block must run it. If the text before it ends in a link to a Python file and a colon, it is also a
+             quotation, whose lines must stand in that order within one definition in the file.
+    sh       A command on each line, which must succeed unless its comment says "exits with status N". `run_line` has
+             the few that cannot run as they are written.
+    octave   In `octave-cli`, where that is installed.
+    text     Output. Directly after a block, each of its lines must be among what that printed, but for the numbers.
+    math     Not code.
+"""
+
+import ast
+import os
 import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+import torch
+from run_helpers import SAVED, eventually, tensorboard
+
+from bp_torch.cli import USER_ERROR, main
 
 ROOT = Path(__file__).resolve().parents[1]
-EXAMPLES = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-}
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CODE, NOT_CODE = {"python", "sh", "octave"}, {"text", "math"}
+FENCE = re.compile(r"^```(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_examples_run_in_order(page, tmp_path, monkeypatch):
+class Block(NamedTuple):
+    language: str
+    body: str
+    before: str  # the text since the last block
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+def blocks(page):
+    parts = FENCE.split(read(page))
+    return [Block(*block) for block in zip(parts[1::3], parts[2::3], parts[::3], strict=False)]
+
+
+def prose(page):
+    return FENCE.sub("", read(page))
+
+
+def for_each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))  # for an example that starts the command
-    names = {}
-    for block in EXAMPLES[page]:
-        exec(block, names)
-    assert names.keys() & {"bp", "BackpropClassifier"}
+    Path("scripts").symlink_to(ROOT / "scripts")
+    for name in ("my.csv", "new.csv"):
+        shutil.copy(SAVED / "shop.csv", name)
+    Path("ex4.py").write_text("from student import cost_function\nnnCostFunction = cost_function('slope of a')\n")
+    monkeypatch.setattr(sys, "path", [*sys.path])  # `bp-torch check` adds to it
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def shell(line, **variables):
+    return subprocess.run(line, shell=True, env=os.environ | variables, timeout=300).returncode
+
+
+def on_loopback():
+    """torchrun takes any option from a variable whose name starts with PET_."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(server.getsockname()[1])}
+    return address | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
+
+
+def run_line(line):
+    """Its exit status."""
+    match shlex.split(line, comments=True):
+        case ["make", "setup", "&&", "source", ".venv/bin/activate"]:  # the tests' environment stands in for it
+            return run_line("make setup")
+        case ["make", *arguments]:  # a dry run, since these install packages, or start the tests again
+            return shell(shlex.join(["make", "-n", "-C", str(ROOT), *arguments]))
+        case ["tensorboard", "--logdir", folder]:  # it never returns, and its usual port may be taken
+            with tensorboard(Path(folder).resolve()) as get:
+                assert eventually(lambda: any((get("scalars/tags") or {}).values()))
+            return 0
+        case ["torchrun", *_]:
+            return shell(line, **on_loopback())
+        # Our own command runs in this process, which saves importing torch for each line.
+        case ["python", "scripts/train.py", *arguments]:
+            return main(["train", *arguments])
+        case ["bp-torch", *arguments, ">", file]:
+            with Path(file).open("w", encoding="utf-8") as output, redirect_stdout(output):
+                return main(arguments)
+        case ["bp-torch", *arguments]:
+            return main(arguments)
+    return shell(line)
+
+
+def expected_status(line):
+    if "--device cuda" in line.partition("#")[0] and not torch.cuda.is_available():
+        return USER_ERROR  # without a GPU, all that can be tested is that it is refused
+    return int(found[1]) if (found := re.search(r"#.*exits with status (\d+)", line)) else 0
+
+
+def without_numbers(text):
+    return re.sub(r"-?\d+(\.\d+)?(e[-+]?\d+)?|\s", "", text)
+
+
+@for_each([page for page in PAGES if CODE & {block.language for block in blocks(page)}])
+@pytest.mark.usefixtures("readers_folder")
+def test_every_block_runs(page, capfd):
+    names, not_yet_run, printed, skipped = {}, set(), None, set()
+    for language, body, before in blocks(page):
+        if language == "text" and printed is not None and not before.strip():
+            for line in body.splitlines():
+                assert without_numbers(line) in without_numbers(printed), f"{line!r} is not in:\n{printed}"
+        elif language == "python" and (script := re.match(r"# (\w+\.py)\n", body)):
+            Path(script[1]).write_text(body, encoding="utf-8")
+            not_yet_run.add(script[1])
+        elif language == "python":
+            exec(compile(body, f"a block of {page.name}", "exec"), names)
+        elif language == "sh":
+            for line in body.replace("\\\n", "").splitlines():
+                assert run_line(line) == expected_status(line), line
+                not_yet_run -= set(line.split())
+        elif language == "octave" and shutil.which("octave-cli"):
+            assert shell(shlex.join(["octave-cli", "--quiet", "--norc", "--eval", body])) == 0
+        elif language == "octave":
+            skipped.add(language)
+        output = "".join(capfd.readouterr())
+        printed = output if language in CODE - skipped else None
+    assert not not_yet_run
+    if skipped:
+        pytest.skip("the other blocks ran, but Octave is not installed")
+
+
+@for_each(PAGES)
+def test_no_block_escapes_being_run(page):
+    assert {block.language for block in blocks(page)} <= CODE | NOT_CODE
+    assert not re.findall(r"```|~~~|<pre|\n\n(?: {4}|\t)", prose(page)), "an unclosed or indented block"
+
+
+def quotations(page):
+    for block in blocks(page):
+        if link := re.search(r"\]\(([^)]+\.py)\):\s*\Z", block.before):
+            yield pytest.param(page.parent / link[1], block.body, id=block.body.split("(")[0].split(":")[0])
+
+
+@pytest.mark.parametrize(("file", "quotation"), [each for page in PAGES for each in quotations(page)])
+def test_a_quotation_is_in_its_file(file, quotation):
+    source = read(file)
+
+    def is_in(definition):
+        remaining = map(str.strip, ast.get_source_segment(source, definition).splitlines())
+        return all(line.strip() in remaining for line in quotation.splitlines() if line)
+
+    assert any(map(is_in, ast.parse(source).body)), f"{file.name} no longer has:\n{quotation}"
+
+
+def test_the_equations_page_quotes_every_equation():
+    source, quoted = read(ROOT / "bp_torch/equations.py"), [*quotations(ROOT / "docs/equations.md")]
+    expected = {*re.findall(r"^def \w+", source, re.MULTILINE), "class SquaredError", "class SigmoidCrossEntropy"}
+    assert {each.id for each in quoted} >= expected | {"SIGMOID = Activation", "odd.append"}
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    text = re.sub(r"`[^`]*`", "", prose(page))
+    targets = re.findall(r'(?:\]\(|src="|href=")([^)"\s]+)', text)
+    return [target.partition("#")[::2] for target in targets if "://" not in target]
+
+
+@for_each([*PAGES, ROOT / "CHANGELOG.md"])
+def test_links_resolve(page):
+    def resolves(name, anchor):
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in links(page) if not resolves(*link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    assert {ROOT / name for name, _ in links(PAGES[0])} >= set(PAGES[1:])
+
+
+def test_pages_that_the_code_names_exist():
+    sources = [*ROOT.glob("bp_torch/**/*.py"), *ROOT.glob("scripts/**/*.py")]
+    named = {ROOT / name for file in sources for name in re.findall(r"docs/[\w-]+\.md", read(file))}
+    assert named
+    assert named <= set(PAGES)
+
+
+def test_the_command_line_page_has_every_command_and_option(capsys):
+    def help_of(*command):
+        with pytest.raises(SystemExit):
+            main([*command, "--help"])
+        return capsys.readouterr().out
+
+    def options(text):
+        return set(re.findall(r"--[a-z][a-z-]*[a-z]|--[a-z]", text)) - {"--help"}
+
+    _, *parts = re.split(r"^## (.*)", prose(ROOT / "docs/command-line.md"), flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], map(options, parts[1::2]), strict=True))
+    assert sections.keys() == set(re.findall(r"^ {4}(\w+) ", help_of(), re.MULTILINE))
+    for command, described in sections.items():
+        shared = sections["train"] if command in ("sweep", "predict") else set()  # their sections refer to it
+        assert options(help_of(command).split("\n\n")[0]) - shared - described == set(), command
