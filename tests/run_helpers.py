@@ -1,5 +1,7 @@
 """Reading what a run left in its folder, directly and through TensorBoard."""
 
+import html
+import io
 import json
 import re
 import subprocess
@@ -10,20 +12,50 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
+import numpy as np
 import pytest
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event
 
 SAVED = Path(__file__).with_name("saved")
+HEADING = re.compile("_hparams_/|custom_scalars__config__|about/run")
 
 
-def logged(folder):
+def values_in(folder):
     """{tag: [(step, value), ...]}, exactly as written."""
     series = {}
     for path in sorted(Path(folder).glob("*tfevents*")):
-        for event in LegacyEventFileLoader(str(path)).Load():
+        content, start = path.read_bytes(), 0
+        while start + 12 < (end := start + 12 + int.from_bytes(content[start : start + 8], "little")) <= len(content):
+            event, start = Event.FromString(content[start + 12 : end]), end + 4
             for value in event.summary.value:
-                series.setdefault(value.tag, []).append((event.step, value.simple_value))
+                series.setdefault(value.tag, []).append((event.step, value))
     return series
+
+
+def logged(folder):
+    """The scalars, with 0 for anything else, and without what is written again each time that a run goes on."""
+    series = values_in(folder).items()
+    return {tag: [(step, v.simple_value) for step, v in each] for tag, each in series if not HEADING.match(tag)}
+
+
+def pictures(folder):
+    """The last of each tag, as an array."""
+    last = {tag: each[-1][1] for tag, each in values_in(folder).items()}
+    return {tag: pixels(v.image.encoded_image_string) for tag, v in last.items() if v.HasField("image")}
+
+
+def pixels(png):
+    return np.array(Image.open(io.BytesIO(png)).convert("RGB"))
+
+
+def text(folder, tag, index=-1):
+    return values_in(folder)[tag][index][1].tensor.string_val[0].decode()
+
+
+def cells(page):
+    """The rows of the table in a text, without its headings."""
+    return [[*map(html.unescape, re.findall("<td>(.*?)</td>", row))] for row in page.split("<tr>")[2:]]
 
 
 def summary(folder):
@@ -39,6 +71,7 @@ def assert_same_run(actual, expected):
     assert files(actual)["model.safetensors"] == files(expected)["model.safetensors"]
     assert summary(actual) | {"seconds": 0} == summary(expected) | {"seconds": 0}
     assert logged(actual) == logged(expected)
+    np.testing.assert_equal(pictures(actual), pictures(expected))
 
 
 def eventually(attempt):
@@ -61,12 +94,13 @@ def tensorboard(logdir, load_fast=False):
     def get(route):
         try:
             with build_opener(ProxyHandler({})).open(f"{address}data/plugin/{route}", timeout=30) as response:
-                return json.load(response)
+                return json.load(response) if "json" in response.headers["Content-Type"] else response.read()
         except HTTPError:
             return None
 
     try:
         address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", log.read_text()))[0]
+        get.address = address
         yield get
     finally:
         server.terminate()

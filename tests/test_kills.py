@@ -87,7 +87,7 @@ def test_a_server_that_watches_throughout_shows_each_step_once(load_fast):
         assert exit_status(*options, "--iterations", 30) == 0
         eventually(lambda: shown() == logged("runs/one")["cost/train"])
         assert [step for step, _ in shown()] == list(range(31))
-        assert [step for step, _ in shown("accuracy/train")] == [*range(10), 10, 20, 30]
+        assert [step for step, _ in shown("accuracy/train")] == [*range(16), *range(16, 31, 2)]
         images = get("images/images?run=one&tag=hidden_units")
         assert [each["step"] for each in images] == [0, 1, 2, 4, 8, 16, 30]
 

@@ -17,8 +17,8 @@ from run_helpers import assert_same_run, files, summary
 
 import bp_torch as bp
 from bp_torch.data import prepare
-from bp_torch.runs import run, tensor_file
-from bp_torch.runs.scores import scores
+from bp_torch.runs import tensor_file
+from bp_torch.runs.dashboard.marks import Marked
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 SMALL = ("--hidden", 3, "--lambda", 0.1)
@@ -195,13 +195,13 @@ def test_a_failure_while_a_step_is_being_logged_loses_no_step(step, monkeypatch)
     X, y = examples(40)
     net, calls = twins()[0], iter(range(100))
 
-    def fail_once(*arguments):
+    def fail_once(*arguments, marks=Marked.marks):
         if next(calls) == step:
             raise RuntimeError("lost")
-        return scores(*arguments)
+        return marks(*arguments)
 
     with monkeypatch.context() as patched, pytest.raises(RuntimeError, match="lost"):
-        patched.setattr(run, "scores", fail_once)
+        patched.setattr(Marked, "marks", fail_once)
         bp.fit(net, X, y, optimizer="gd", iterations=15, log_dir="run")
     bp.fit(net, X, y, optimizer="gd", iterations=15, log_dir="run", resume=True)
     bp.fit(twins()[0], X, y, optimizer="gd", iterations=15, log_dir="unbroken")

@@ -4,47 +4,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import accuracy, assert_same, examples, twins
-from run_helpers import SAVED, eventually, logged, summary, tensorboard
+from helpers import assert_same, examples, twins
+from run_helpers import SAVED, summary
 
 import bp_torch as bp
 from bp_torch.data.digits import IMAGE
 from bp_torch.images import ImageFormat
 from bp_torch.runs.pictures import hidden_units
-
-
-@pytest.mark.parametrize("iterations", [0, 10, 13, 500])
-def test_the_dashboard_has_each_step_once_and_ends_at_the_result(iterations, tmp_path, device):
-    net, _ = twins(dtype=torch.float32, device=device)
-    X, y = examples(40)
-    result = bp.fit(net, X, y, 0.5, iterations=iterations, log_dir=tmp_path, image_shape=(2, 2))
-    series = logged(tmp_path)
-    assert set(series) == {
-        "cost/train",
-        "accuracy/train",
-        "gradient_norm/layer_1",
-        "gradient_norm/layer_2",
-        "hidden_units",
-    }
-    assert len(series["cost/train"]) == result.iterations + 1
-    for points in series.values():
-        steps = [step for step, _ in points]
-        assert steps == sorted(set(steps)) and (steps[0], steps[-1]) == (0, result.iterations)
-
-    net.cost(X, y, 0.5).backward()
-    norms = [torch.column_stack([layer.bias.grad, layer.weight.grad]).norm().item() for layer in net.layers]
-    tags = ["cost/train", "accuracy/train", "gradient_norm/layer_1", "gradient_norm/layer_2"]
-    expected = [result.cost, accuracy(net, X, y), *norms]
-    assert [series[tag][-1][1] for tag in tags] == pytest.approx(expected, abs=1e-6)
-    assert summary(tmp_path)["train_accuracy"] == accuracy(net, X, y)
-
-
-def test_the_real_server_shows_the_run(tmp_path):
-    bp.fit(twins()[0], *examples(40), iterations=4, log_dir=tmp_path / "runs" / "first", image_shape=(2, 2))
-    with tensorboard(tmp_path / "runs") as get:
-        eventually(lambda: len(get("images/images?run=first&tag=hidden_units") or []) == 4)
-        assert list(get("scalars/tags")) == ["first"]
-        assert [step for _, step, _ in get("scalars/scalars?run=first&tag=cost/train")] == [0, 1, 2, 3, 4]
 
 
 def test_logging_does_not_change_the_result(tmp_path):

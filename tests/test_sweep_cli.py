@@ -67,7 +67,7 @@ def test_the_hparams_view_has_a_row_for_each_network(load_fast):
             (group["hparams"]["lambda"], group["hparams"]["hidden"]): metric["value"]
             for group in groups
             for metric in group["metricValues"]
-            if metric["name"]["tag"] == "accuracy/validation"
+            if metric["name"]["tag"] == "result/validation_accuracy"
         }
         return len(groups) == 6 and len(scores) == len(sound) and scores
 

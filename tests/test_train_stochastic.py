@@ -49,7 +49,7 @@ def test_patience_saves_the_best_model(solver, capsys):
     result = trained(*options, "--patience", 2)
     best = min(logged("run")["cost/validation"], key=lambda each: each[1])[0]
     assert (result["stop_reason"], result["best_iteration"]) == ("early_stopping", best)
-    assert all(step < 10 or step % 10 == 0 for step, _ in logged("run")["accuracy/validation"])
+    assert logged("run")["result/validation_accuracy"][0][1] == pytest.approx(result["validation_accuracy"])
     assert f" {best}, which had the lowest validation cost" in capsys.readouterr().out
     assert trained(*options, "--iterations", best, out="short")["validation_accuracy"] == result["validation_accuracy"]
     torch.testing.assert_close(*(bp.load(name).network.thetas() for name in ("run", "short")), rtol=0, atol=0)
