@@ -27,6 +27,13 @@ FOLDER = Path("runs/examples")
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 
+@pytest.fixture(autouse=True)
+def threads_restored():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture
 def run(capsys):
     def run(script):
@@ -112,7 +119,7 @@ def test_only_the_trained_network_stays_in_its_lane(run):
 
 
 def test_out_names_another_folder():
-    assert plumbing.read_options("", ["--out", "a/b", "--seed", "3"]) == (Path("a/b"), 3)
+    assert plumbing.set_up("", ["--out", "a/b", "--seed", "3"]) == (Path("a/b"), 3)
     assert Path("a/b").is_dir()
 
 
@@ -120,7 +127,7 @@ def test_out_names_another_folder():
 def test_a_bad_option_is_named(options, capsys):
     Path("taken").touch()
     with pytest.raises(SystemExit, match="2"):
-        plumbing.read_options("", options)
+        plumbing.set_up("", options)
     assert options[0] in capsys.readouterr().err.splitlines()[-1]
 
 

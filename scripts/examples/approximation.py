@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 from matplotlib.figure import Figure
-from plumbing import read_options, save
+from plumbing import save, set_up
 from torch import Tensor
 
 import bp_torch as bp
@@ -61,7 +61,7 @@ def least_squares(target: Curve) -> Fit:
 
 
 def main(argv: list[str] | None = None) -> dict[str, float]:
-    out, seed = read_options(__doc__, argv)
+    out, seed = set_up(__doc__, argv)
     fits = {
         "1 sigmoid unit": learn(waves, [1], seed),
         "4 sigmoid units": learn(waves, [4], seed),

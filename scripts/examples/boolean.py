@@ -14,7 +14,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from plumbing import read_options, save
+from plumbing import save, set_up
 from torch import Tensor
 
 import bp_torch as bp
@@ -66,7 +66,7 @@ class Case(NamedTuple):
 
 
 def main(argv: list[str] | None = None) -> dict[str, float]:
-    out, seed = read_options(__doc__, argv)
+    out, seed = set_up(__doc__, argv)
     random_table = torch.randint(2, (16,), generator=torch.Generator().manual_seed(seed)).tolist()
     cases = {
         "AND, one neuron": Case(AND, learn(AND, [], seed)),

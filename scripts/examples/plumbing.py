@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 
 
-def read_options(lesson: str | None, argv: list[str] | None) -> tuple[Path, int]:
-    """The folder for the pictures, which then exists, and the seed."""
+def set_up(lesson: str | None, argv: list[str] | None) -> tuple[Path, int]:
+    """Reads the options, and gives the folder for the pictures and the seed."""
     parser = argparse.ArgumentParser(description=lesson, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, default="runs/examples", metavar="DIR", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="of everything random; default: %(default)s")
@@ -22,6 +22,7 @@ def read_options(lesson: str | None, argv: list[str] | None) -> tuple[Path, int]
         options.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot make the folder {options.out} ({error.strerror}); name another with --out")
+    torch.set_num_threads(1)  # networks this small gain little from more, and lose much when the cores are busy
     return options.out, options.seed
 
 

@@ -8,7 +8,7 @@ units grow smoother. Too large a λ leaves the weights too small to fit either s
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
-from plumbing import draw_units, read_options, save, upright_digits
+from plumbing import draw_units, save, set_up, upright_digits
 from torch import Tensor
 
 import bp_torch as bp
@@ -35,7 +35,7 @@ def try_lambda(lam: float, X: Tensor, y: Tensor, seed: int) -> Trial:
 
 
 def main(argv: list[str] | None = None) -> dict[float, Trial]:
-    out, seed = read_options(__doc__, argv)
+    out, seed = set_up(__doc__, argv)
     X, y = bp.load_digits()
     trials = {lam: try_lambda(lam, X, y, seed) for lam in LAMBDAS}
     for lam, trial in trials.items():

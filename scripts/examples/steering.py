@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
-from plumbing import draw_units, read_options, save
+from plumbing import draw_units, save, set_up
 from road import LANE_WIDTH, LEEWAY, RETINA, Car, Road, Values
 
 import bp_torch as bp
@@ -89,7 +89,7 @@ def score(trip: list[Moment]) -> Score:
 
 
 def main(argv: list[str] | None = None) -> dict[str, Score]:
-    out, seed = read_options(__doc__, argv)
+    out, seed = set_up(__doc__, argv)
     rng = np.random.default_rng(seed)
     net = bp.Network(SIZES, seed=seed)
 

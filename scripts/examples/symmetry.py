@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 from matplotlib.figure import Figure
-from plumbing import draw_units, read_options, save, upright_digits
+from plumbing import draw_units, save, set_up, upright_digits
 from torch import Tensor
 
 import bp_torch as bp
@@ -47,7 +47,7 @@ def train(net: bp.Network, X: Tensor, y: Tensor, optimizer: str, learning_rate: 
 
 
 def main(argv: list[str] | None = None) -> dict[str, Run]:
-    out, seed = read_options(__doc__, argv)
+    out, seed = set_up(__doc__, argv)
     X, y = bp.load_digits(torch.float64)
     X, y = X[::5], y[::5]  # a hundred of each digit
     runs = {
