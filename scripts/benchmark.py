@@ -26,6 +26,7 @@ import sweeps
 import tables
 import torch
 from checkpoints import checkpoints
+from dashboard import dashboard
 from faults import FAULTS
 from timing import report, timed
 from to_target import digits_task, starting_weights, training
@@ -140,7 +141,7 @@ def main() -> None:
     every = (
         *(training, gradient, sweeps.sweeps, sweeps.stack, ranks.ranks),
         *(epochs.epochs, dropin.estimators, dropin.predicting, dropin.scores),
-        *(command, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
+        *(command, dashboard, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
     )
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)

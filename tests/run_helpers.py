@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -82,12 +83,24 @@ def eventually(attempt):
     pytest.fail("TensorBoard never showed it")
 
 
+def hparams_rows(get):
+    """By their names, with their settings and their results."""
+    statuses = [f"STATUS_{name}" for name in ("UNKNOWN", "SUCCESS", "FAILURE", "RUNNING")]
+    request = quote(json.dumps({"allowedStatuses": statuses, "sliceSize": 99}))
+    return {
+        group["name"]: group["hparams"] | {each["name"]["tag"]: each["value"] for each in group["metricValues"]}
+        for group in (get(f"hparams/session_groups?request={request}") or {}).get("sessionGroups", [])
+    }
+
+
 @contextmanager
 def tensorboard(logdir, load_fast=False):
     """The real server on loopback, as a function from a plugin's route to its answer, or to None if it has none."""
     log = Path(logdir).with_name("server.log")
     arguments = ["--logdir", logdir, "--host", "127.0.0.1", "--port", "0", "--reload_interval", "1"]
-    command = [sys.executable, "-m", "tensorboard.main", *arguments, "--load_fast", str(load_fast).lower()]
+    # Current setuptools has no pkg_resources, so the server must do without.
+    program = "import sys; sys.modules['pkg_resources'] = None; from tensorboard.main import run_main; run_main()"
+    command = [sys.executable, "-c", program, *arguments, "--load_fast", str(load_fast).lower()]
     with log.open("w") as output:
         server = subprocess.Popen(command, stdout=output, stderr=output)
 

@@ -13,6 +13,7 @@ from kill_helpers import MOMENTS, exit_status
 from run_helpers import assert_same_run, eventually, files, logged, summary, tensorboard
 
 import bp_torch as bp
+from bp_torch.runs.dashboard.schedule import has_cost
 
 pytestmark = [pytest.mark.usefixtures("in_an_empty_folder"), pytest.mark.skipif(os.name == "nt", reason="signals")]
 SCRIPT = [sys.executable, Path(__file__).resolve().parents[1] / "scripts" / "train.py"]
@@ -122,4 +123,4 @@ def test_ctrl_c_and_sigterm_save_and_say_how_to_go_on(name):
     assert "saved in my run. Go on with: bp-torch train --resume --out 'my run'" in messages
     done = summary("my run")["iterations"]
     assert exit_status("--resume", "--out", "my run", "--iterations", done + 2) == 0
-    assert [step for step, _ in logged("my run")["cost/train"]] == list(range(done + 3))
+    assert [step for step, _ in logged("my run")["cost/train"]] == [*filter(has_cost, range(done + 2)), done + 2]

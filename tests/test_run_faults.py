@@ -43,9 +43,10 @@ def failing(number):
     return fail
 
 
-@pytest.mark.parametrize(("size", "name"), [(100, "run.json"), (2000, "events"), (20_000, "checkpoint.safetensors")])
+@pytest.mark.parametrize(("size", "name"), [(100, "run.json"), (2000, "events"), (500_000, "checkpoint.safetensors")])
 def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(size, name, capsys):
-    trained(*SMALL, "--iterations", 4)
+    options = ("--hidden", 20, "--lambda", 0.1)  # its checkpoint is then the largest file
+    trained(*options, "--iterations", 4)
     checkpoint = files("run")["checkpoint.safetensors"]
     with files_of_at_most(size):
         message = refusal(capsys, "train", "--resume", "--out", "run", "--iterations", 12)
@@ -55,13 +56,13 @@ def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(size, name, c
     assert files("run")["checkpoint.safetensors"] == checkpoint and not list(Path("run").glob("*.partial"))
     assert bp.load("run").classes == list(range(10))
     trained("--resume", "--iterations", 12)
-    trained(*SMALL, "--iterations", 12, out="unbroken")
+    trained(*options, "--iterations", 12, out="unbroken")
     assert_same_run("run", "unbroken")
 
 
 def test_a_disk_with_no_room_for_the_checkpoint_still_gets_the_model():
-    net, (X, y) = twins((4, 200, 3))[0], examples(40)
-    with files_of_at_most(50_000), pytest.raises(OSError, match=r"cannot write run/checkpoint") as caught:
+    net, (X, y) = twins((4, 1000, 3))[0], examples(40)
+    with files_of_at_most(250_000), pytest.raises(OSError, match=r"cannot write run/checkpoint") as caught:
         bp.fit(net, X, y, iterations=5, log_dir="run")
     assert caught.value.errno == errno.EFBIG
     assert_same(bp.load("run").network.thetas(), net.thetas(), 0)

@@ -1,16 +1,14 @@
 """`bp-torch sweep` and its folder, and `train --lambda auto`."""
 
 import csv
-import json
 import signal
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 from data_helpers import command, predicted, refusal, shop_rows, trained, write
 from helpers import examples
 from PIL import Image
-from run_helpers import eventually, files, summary, tensorboard
+from run_helpers import eventually, files, hparams_rows, summary, tensorboard
 
 import bp_torch as bp
 from bp_torch.solvers.stack import Stack
@@ -58,18 +56,11 @@ def test_a_regression_is_scored_in_the_labels_units():
 def test_the_hparams_view_has_a_row_for_each_network(load_fast):
     found = bp.sweep(*examples(60), [0, 1, 1e308], [[3], [4, 3]], 1, iterations=5, log_dir="runs/one")
     assert bp.load("runs/one").network.architecture == found.best.network.architecture
-    statuses = [f"STATUS_{name}" for name in ("UNKNOWN", "SUCCESS", "FAILURE", "RUNNING")]
-    route = "hparams/session_groups?request=" + quote(json.dumps({"allowedStatuses": statuses, "sliceSize": 99}))
 
     def shown():
-        groups = (get(route) or {}).get("sessionGroups", [])
-        scores = {
-            (group["hparams"]["lambda"], group["hparams"]["hidden"]): metric["value"]
-            for group in groups
-            for metric in group["metricValues"]
-            if metric["name"]["tag"] == "result/validation_accuracy"
-        }
-        return len(groups) == 6 and len(scores) == len(sound) and scores
+        rows, tag = hparams_rows(get).values(), "result/validation_accuracy"
+        scores = {(row["lambda"], row["hidden"]): row[tag] for row in rows if tag in row}
+        return len(rows) == 6 and len(scores) == len(sound) and scores
 
     sound = [member for member in found.members if member.stop_reason != "diverged"]
     with tensorboard("runs", load_fast) as get:
