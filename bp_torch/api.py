@@ -16,7 +16,7 @@ from bp_torch.solvers.recipe import Recipe, counted_in
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
 from bp_torch.together import fit_together
-from bp_torch.training import Progress, Training, Watcher, store
+from bp_torch.training import Progress, Training, Watcher, as_the_caller
 from bp_torch.weighting import ClassWeight
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def fit(
             epsilon=epsilon,
         )
 
-    watchers = [] if on_step is None else [lambda progress: store(progress.params, net), on_step]
+    watchers = [] if on_step is None else [as_the_caller(on_step, net)]
     names = getattr(X, "columns", None) if feature_names is None else feature_names
     captions = Captions(image_shape, image_order, names, class_names)
 

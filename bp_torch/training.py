@@ -128,8 +128,7 @@ class Training:
         return FullBatch(self.objective, params, trainable, self.recipe)
 
     def run(self, watchers: Sequence[Watcher] = (), with_start: bool = True) -> Progress:
-        """Train. Watchers see the start and each iteration. The network gets its weights only when the loop ends."""
-        in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        """Train. Watchers see the start and each iteration, in inference mode. The network is set at the end."""
         progress = None
         with plain_arithmetic(self.objective.targets):
             try:
@@ -137,10 +136,8 @@ class Training:
                 while progress is None or progress.stop_reason is None:
                     with self.threads():
                         progress = next(records)
-                    if watchers:
-                        with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
-                            for watcher in watchers:
-                                watcher(progress)
+                    for watcher in watchers:
+                        watcher(progress)
             finally:
                 if progress is not None:
                     store(progress.params, self.net)
@@ -211,6 +208,18 @@ class Training:
 
     def _validation_cost(self, params: Tensor) -> float | None:
         return None if self.validation is None else self.validation.value(params)
+
+
+def as_the_caller(watcher: Watcher, net: Network) -> Watcher:
+    """For a user's watcher: it finds the weights of that moment in the network, and autograd as it is now."""
+    in_inference_mode, has_grad = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+
+    def watch(progress: Progress) -> None:
+        with torch.inference_mode(in_inference_mode), torch.set_grad_enabled(has_grad):
+            store(progress.params, net)
+            watcher(progress)
+
+    return watch
 
 
 @contextmanager

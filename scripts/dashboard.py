@@ -19,7 +19,8 @@ from bp_torch.data.prepare import Choices, prepare
 def dashboard(task: peers.Task, repeats: int) -> None:
     print("\n| `fit` | Steps | Without `log_dir` | With | Added | Event files |\n| --- |" + " ---: |" * 5)
     for name, (sizes, rows, options) in _cases(task).items():
-        ratios, plain, logged = [], [], []
+        plain: list[float] = []
+        logged: list[float] = []
         for turn in range(max(1, repeats // 3)):
             # On the disk that runs are kept on: the system's temporary folder may be in memory.
             with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -28,9 +29,9 @@ def dashboard(task: peers.Task, repeats: int) -> None:
                     seconds, result = timed(partial(bp.fit, net, *rows, **options, log_dir=log_dir))
                     (logged if log_dir else plain).append(seconds)
                 size = sum(path.stat().st_size for path in Path(folder).glob("events*"))
-            ratios.append(logged[-1] / plain[-1])
+        added = median(ours / theirs for ours, theirs in zip(logged, plain, strict=True)) - 1
         cells = [f"{result.iterations:,}", f"{median(plain):.1f} s", f"{median(logged):.1f} s"]
-        print(f"| {name} | {' | '.join(cells)} | {median(ratios) - 1:+.1%} | {size / 1e6:.1f} MB |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {added:+.1%} | {size / 1e6:.1f} MB |", flush=True)
 
 
 def _cases(task: peers.Task) -> dict[str, tuple[list[int], Any, dict[str, Any]]]:

@@ -1,7 +1,7 @@
 """Drawing the dashboard from the training loop's records."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -40,7 +40,8 @@ class Recorder:
         self._latest, self._shown = progress, set()
         if not self._heading and not schedule.has_cost(step):
             return
-        with self._measuring():
+        # The number of threads settles how the objective cuts its rows, and so how the solver's sums round.
+        with self._training.threads() if schedule.has_scores(step) else nullcontext():
             scalars = self._views.curves(progress, lambda is_on_schedule: is_on_schedule(step))
             others = self._views.pictures(progress.params, lambda is_on_schedule: is_on_schedule(step))
             if step == 0:
@@ -55,7 +56,7 @@ class Recorder:
         """The curves end with the last iteration's own weights. All else is of those that the run kept."""
         assert self._latest is not None and result.stop_reason is not None
         step, views = result.iterations, self._views
-        with self._measuring():
+        with plain_arithmetic(result.params), self._training.threads():
             scalars = views.curves(self._latest, lambda is_on_schedule: not is_on_schedule(step))
             pictures, check = views.pictures(result.params, lambda _: True), views.check(result.params)
             figures = views.scores | {name: value for name, value in summary.items() if value is not None}
@@ -82,9 +83,3 @@ class Recorder:
 
     def close(self) -> None:
         self._events.close()
-
-    @contextmanager
-    def _measuring(self) -> Iterator[None]:
-        """On the solver's threads: their number settles how the objective cuts its rows, and so how it rounds."""
-        with plain_arithmetic(self._training.objective.targets), self._training.threads():
-            yield

@@ -8,14 +8,13 @@ from collections.abc import Callable
 
 Schedule = Callable[[int], bool]
 
-_EVERY_COST_UNTIL = 2048
-_EVERY_DOUBLING_UNTIL = 1024
+_DENSE_UNTIL = 1024
 _END = 2**32  # no run gets so far; it makes the bound on the size hold for any
 
 
 def has_cost(step: int) -> bool:
     """The steps of all the others are among these."""
-    return step <= _EVERY_COST_UNTIL or _is_round(step, 9)
+    return step <= _DENSE_UNTIL or _is_round(step, 8)
 
 
 def has_scores(step: int) -> bool:
@@ -28,7 +27,7 @@ def has_histograms(step: int) -> bool:
 
 
 def has_tiles(step: int) -> bool:
-    return _is_round(step, 1) if step <= _EVERY_DOUBLING_UNTIL else has_charts(step)
+    return _is_round(step, 1) if step <= _DENSE_UNTIL else has_charts(step)
 
 
 def has_charts(step: int) -> bool:

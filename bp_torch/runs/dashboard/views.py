@@ -11,7 +11,7 @@ from bp_torch.runs.dashboard.backward import Comparison, side_by_side
 from bp_torch.runs.dashboard.boundary import boundary
 from bp_torch.runs.dashboard.layers import Layers
 from bp_torch.runs.dashboard.legend import Legend
-from bp_torch.runs.dashboard.marks import marked_sets
+from bp_torch.runs.dashboard.marks import Marks, marked_sets
 from bp_torch.runs.dashboard.mistakes import mistakes
 from bp_torch.training import Progress, Training, store
 
@@ -28,12 +28,13 @@ class Views:
         self._net, self._objective, shape = training.net, training.objective, training.net.architecture
         self._layers, self._legend, self._sets = Layers(self._objective), Legend(data), marked_sets(training, data)
         is_dear = self._objective.m * shape.parameter_count > _DEAR_TO_SCORE and not training.recipe.is_stochastic
-        self._schedules = {"train": schedule.has_histograms if is_dear else schedule.has_scores}
+        self._schedules = {"train": schedule.has_tiles if is_dear else schedule.has_scores}
         self._has_plane = bool(data.classes) and shape.sizes[0] == 2 and not self._legend.has_categories
         is_quantity = not data.classes and shape.output == "linear"
         charts = {"accuracy/": bool(data.classes), "rmse/": is_quantity, "saturated/": self._layers.can_saturate}
         self.unused_charts = {pattern for pattern, is_used in charts.items() if not is_used}
         self.scores: dict[str, Tensor] = {}  # of the rows and the weights whose mistakes were last drawn
+        self._marked: dict[str, tuple[Tensor, Marks]] = {}
 
     def curves(self, progress: Progress, is_due: IsDue) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -45,7 +46,7 @@ class Views:
             found |= self._layers.signals(progress.params) | {"cost/penalty": self._objective.penalty(progress.params)}
         for name, rows in self._sets.items():
             if is_due(self._schedules.get(name, schedule.has_scores)):
-                scores = rows.scores(rows.marks(progress.params))
+                scores = rows.scores(self._marks(name, progress.params))
                 cost = scores.pop("cost")
                 found |= {f"{score}/{name}": value for score, value in scores.items()}
                 if name == "train" or progress.validation_cost is None:
@@ -62,7 +63,7 @@ class Views:
             found.append(values.picture("hidden_units", units.first_layer(net, legend)))
         if is_due(schedule.has_mistakes):
             *_, (name, rows) = self._sets.items()
-            marks = rows.marks(params)
+            marks = self._marks(name, params)
             found += mistakes(net, rows, marks, legend, "training" if name == "train" else name)
             self.scores = {f"{name}_{score}": value for score, value in rows.scores(marks).items()}
         if self._has_plane and is_due(schedule.has_charts):
@@ -71,3 +72,9 @@ class Views:
 
     def check(self, params: Tensor) -> Comparison:
         return side_by_side(self._objective, self._layers.sample, params, self._layers.shown)
+
+    def _marks(self, name: str, params: Tensor) -> Marks:
+        """The curves and the mistakes share a pass over the rows."""
+        if name not in self._marked or self._marked[name][0] is not params:
+            self._marked[name] = params, self._sets[name].marks(params)
+        return self._marked[name][1]
