@@ -116,7 +116,7 @@ def fit(
         )
 
     watchers = [] if on_step is None else [as_the_caller(on_step, net)]
-    names = getattr(X, "columns", None) if feature_names is None else feature_names
+    names = getattr(X, "column_names", getattr(X, "columns", None)) if feature_names is None else feature_names
     captions = Captions(image_shape, image_order, names, class_names)
 
     def lead(rows: Sequence[Any], held: Sequence[Any] | None, watchers: Sequence[Watcher]) -> Progress:
@@ -165,5 +165,5 @@ def train(
             raise InputError(f"{log_dir} is the command's run; go on with `{command}`")
         fingerprint = Fingerprint.of(data) if "train" in data.sets else None
         # A program's own arguments may be secret, so they are left out.
-        origin = f"Trained from Python, by {Path(sys.argv[0]).name or 'an interactive session'}"
+        origin = f"Trained from Python, by {Path(''.join(sys.argv[:1])).name or 'an interactive session'}"
         return Run(folder, training, data, fingerprint, Checkpoint.read(folder), origin).train(watchers)

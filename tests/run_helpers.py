@@ -15,6 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
+import tensorboard_data_server
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
 
@@ -96,6 +97,8 @@ def hparams_rows(get):
 @contextmanager
 def tensorboard(logdir, load_fast=False):
     """The real server on loopback, as a function from a plugin's route to its answer, or to None if it has none."""
+    if load_fast and tensorboard_data_server.server_binary() is None:
+        pytest.skip("TensorBoard has no fast loader for this platform")
     log = Path(logdir).with_name("server.log")
     arguments = ["--logdir", logdir, "--host", "127.0.0.1", "--port", "0", "--reload_interval", "1"]
     # Current setuptools has no pkg_resources, so the server must do without.

@@ -10,6 +10,7 @@ from data_helpers import QUICK, shop_rows, trained, write
 from helpers import PAIRINGS, accuracy, examples, twins
 from hypothesis import given
 from hypothesis import strategies as st
+from kill_helpers import ticking_clock
 from run_helpers import cells, logged, summary, text, values_in
 
 import bp_torch as bp
@@ -18,6 +19,8 @@ from bp_torch.choices import FULL_BATCH, STOCHASTIC
 from bp_torch.data.dataset import Dataset
 from bp_torch.images import ImageFormat
 from bp_torch.objective import Objective, unroll
+from bp_torch.runs import saver
+from bp_torch.runs.checkpoint import Checkpoint, settings_of
 from bp_torch.runs.dashboard import schedule, values
 from bp_torch.runs.dashboard.backward import side_by_side
 from bp_torch.runs.dashboard.events import Events, Position
@@ -96,16 +99,38 @@ def test_a_regression_s_errors_are_in_the_label_s_units():
     assert result["train_rmse"] > 50 and not any(tag.startswith("accuracy") for tag in logged("run"))
 
 
-def test_early_stopping_ends_its_curves_at_the_last_weights_and_its_results_at_the_kept_ones():
+@pytest.mark.parametrize("iterations", [16, 19])
+def test_early_stopping_ends_its_curves_at_the_last_weights_and_all_else_at_the_kept_ones(iterations):
     net, rows, held, costs = twins()[0], examples(40), examples(20, seed=1), []
 
     def watch(_):
         costs.append(net.cost(*rows, 0).item())
 
-    result = bp.fit(net, *rows, 0, validation=held, patience=19, log_dir="run", on_step=watch)
+    result = bp.fit(net, *rows, 0, iterations=iterations, validation=held, patience=19, log_dir="run", on_step=watch)
     assert result.best_iteration < result.iterations and costs[-2] < 0.9 * costs[-1]
     assert (last("run")["cost/data"], last("run")["result/cost"]) == pytest.approx(costs[-2:], abs=1e-6)
-    assert text("run", "mistakes/list").startswith(f"<p>{round(20 * (1 - accuracy(net, *held)))} of 20 validation")
+    assert last("run")["result/validation_cost"] == pytest.approx(result.validation_cost)
+    assert values_in("run")["histograms/weights/layer_1"][-1][1].histo.max == net.weights[0].max().item()
+
+
+def test_a_large_training_set_is_scored_less_often():
+    net, (X, y) = bp.Network([400, 200, 3]), examples(2500, 400)
+    bp.fit(net, X, y, 1, "gd", 4, validation=(X[:9], y[:9]), log_dir="run")
+    assert [len(logged("run")[f"accuracy/{name}"]) for name in ("train", "validation")] == [4, 5]
+
+
+def test_a_run_that_is_saved_between_two_pictures_has_the_weights_of_that_moment(monkeypatch):
+    monkeypatch.setattr(saver, "time", ticking_clock())
+    records, saved = [], {}
+
+    def write(checkpoint, folder, whole=Checkpoint.write):
+        saved[checkpoint.state.iterations] = unroll(checkpoint.model.network.thetas())
+        whole(checkpoint, folder)
+
+    monkeypatch.setattr(Checkpoint, "write", write)
+    bp.fit(twins()[0], *examples(40), 1, "gd", 30, log_dir="run")
+    bp.fit(twins()[0], *examples(40), 1, "gd", 30, on_step=records.append)
+    assert len(saved) > 5 and all(params.equal(records[step].params) for step, params in saved.items())
 
 
 def test_an_interrupted_run_still_has_its_answers():
@@ -167,6 +192,49 @@ def test_the_check_is_at_the_start_and_the_end_and_finds_a_slip(monkeypatch):
     assert min(last("wrong")[f"gradient_check/{name}"] for name in ("autograd", "finite_differences")) > 1e-4
 
 
+@pytest.mark.parametrize("activation", ["relu", "identity"])
+def test_an_exact_fit_is_still_checked(activation):
+    celsius = np.linspace(0, 100, 21)[:, None]
+    result = bp.fit(twins((1, 4, 1), activation, "linear")[0], celsius, 1.8 * celsius + 32, lam=0, log_dir="run")
+    assert result.cost < 1e-15 and text("run", "gradient_check").startswith("<p>Right")
+    assert last("run")["gradient_check/autograd"] < 1e-12
+
+
+def test_a_gradient_that_is_all_rounding_is_not_judged():
+    bp.fit(
+        bp.Network.from_thetas([[[0.0, 9]]]),
+        [[5.0], [-5]],
+        [0, 1],
+        0,
+        iterations=0,
+        kind="squared_error",
+        log_dir="run",
+    )
+    assert text("run", "gradient_check").startswith("<p>Not checked: the gradient has vanished")
+
+
+def test_of_a_large_network_a_corner_is_checked():
+    bp.fit(bp.Network([900, 700, 3], seed=0), *examples(9, 900), 1, "sgd", 0, log_dir="run")
+    assert text("run", "gradient_check").startswith("<p>Right") and "checked: 512-512-3" in text(
+        "run", "gradient_check"
+    )
+
+
+def test_several_labels_or_quantities_for_each_row_are_scored():
+    (X, _), held = examples(40), examples(20, seed=1)[0]
+    net = twins()[0]
+    bp.fit(net, X, (X[:, :3] > 0).double(), iterations=3, log_dir="labels")
+    right = ((net(X) > 0.5) == (X[:, :3] > 0)).all(1).double().mean().item()
+    assert 0 < right < 1 and last("labels")["result/train_accuracy"] == pytest.approx(right)
+
+    net = twins(output="linear")[0]
+    bp.fit(net, X, X[:, :3], iterations=3, validation=(held, held[:, :3]), log_dir="quantities")
+    for name, rows in {"train": X, "validation": held}.items():
+        rmse = (net(rows) - rows[:, :3]).square().mean().sqrt().item()
+        assert last("quantities")[f"result/{name}_rmse"] == last("quantities")[f"rmse/{name}"] == pytest.approx(rmse)
+    assert cells(text("quantities", "mistakes/list"))[0][0].startswith("validation X[")
+
+
 def test_a_kink_is_not_called_wrong():
     net = bp.Network.from_thetas([[[0.0, 0.0]], [[0.0, 1.0]]], "relu")
     bp.fit(net, [[1.0], [2.0]], [1, 1], iterations=0, log_dir="run")
@@ -212,7 +280,10 @@ def test_the_longest_run_of_the_most_awkward_network_stays_under_20_megabytes(tm
     training = Training(net, X, y, 1, Recipe("gd", 0), validation=(X[:80], y[:80]))
     names = [str(torch.randint(2**62, [9], generator=generator).tolist()) for _ in range(40)]
     data, start = Dataset({}, list(range(40)), 120, image, class_names=names), training.run()
-    recorder, steps = Recorder(Events(tmp_path, 0, Position()), training, data, []), steps_with_a_cost()
+    recorder, steps = (
+        Recorder(Events(tmp_path, 0, Position()), training, data, settings_of(training) | {"seed": 0}, ""),
+        steps_with_a_cost(),
+    )
     for step in [*steps, 10**15]:
         recorder.record(progress := dataclasses.replace(start, iterations=step))
     recorder.conclude(progress, {})

@@ -1,5 +1,6 @@
 """The dashboard's pictures and its lists of mistakes show what they claim."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from scipy import sparse
 from sklearn.metrics import confusion_matrix
 
 import bp_torch as bp
-from bp_torch.estimators import BackpropClassifier
+from bp_torch.estimators import BackpropClassifier, BackpropRegressor
 from bp_torch.runs.dashboard import answers, mistakes
 from bp_torch.runs.dashboard.canvas import BLUE, HEIGHT, RED, WIDTH, Canvas
 from bp_torch.runs.dashboard.plot import Plot, colour, corners
@@ -185,6 +186,30 @@ def test_wrong_captions_are_refused_before_training(captions, cause):
     with pytest.raises(bp.InputError, match=cause):
         bp.fit(twins()[0], *examples(), log_dir="run", **captions)
     assert not Path("run").exists()
+
+
+@pytest.mark.filterwarnings("ignore:Maximum iterations")
+def test_a_regressor_that_holds_rows_out_names_them_by_their_places_in_x():
+    X, Y = np.arange(200.0)[:, None], np.eye(2)[np.arange(200) // 3 % 2]
+    model = BackpropRegressor(solver="adam", early_stopping=True, max_iter=3, random_state=0, log_dir="runs").fit(X, Y)
+    for place, true, predicted, _ in cells(text(model.log_dir_, "mistakes/list")):
+        row, output = map(int, re.fullmatch(r"X\[(\d+)\], output (\d)", place).groups())
+        assert (float(true), float(predicted)) == pytest.approx(
+            (Y[row, output], model.predict(X)[row, output]), rel=1e-4
+        )
+    assert "rmse/validation" in logged(model.log_dir_)
+
+
+def test_a_very_thin_image_is_still_drawn():
+    bp.fit(twins((600, 3))[0], *examples(30, 600), iterations=0, log_dir="run", image_shape=(2, 300))
+    picture = pictures("run")["mistakes/worst"]
+    assert ((picture < 200).all(-1).mean(1) > 0.7).any()
+
+
+def test_a_tiny_penalty_does_not_flatten_the_cost():
+    curves = {"cost/data": [(0, 1.2), (99, 0.4)], "cost/penalty": [(0, 1e-6), (99, 1e-5)]}
+    picture = np.array(answers._chart("title", "cost", curves, dict.fromkeys(curves, "line")))[: HEIGHT + 30]
+    assert np.ptp(np.argwhere((picture == colour(0)).all(-1))[:, 0]) > HEIGHT / 2
 
 
 def test_the_overfitting_card_has_both_sets_each_in_its_colour():

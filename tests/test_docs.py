@@ -9,7 +9,7 @@ Each page's blocks run in order in a folder that holds only `scripts`, and the r
     sh       A command on each line, which must succeed unless its comment says "exits with status N". `run_line` has
              the few that cannot run as they are written.
     octave   In `octave-cli`, where that is installed.
-    text     Output. Directly after a block, each of its lines must be among what that printed, but for the numbers.
+    text     Output. Directly after a block, each of its lines must be among what that printed, in order.
     math     Not code.
 """
 
@@ -29,7 +29,7 @@ import pytest
 import torch
 from run_helpers import SAVED, eventually, tensorboard
 
-from bp_torch.cli import USER_ERROR, main
+from bp_torch.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -73,7 +73,9 @@ def readers_folder(tmp_path, monkeypatch):
 
 
 def shell(line, **variables):
-    return subprocess.run(line, shell=True, env=os.environ | variables, timeout=300).returncode
+    return subprocess.run(
+        ["bash", "-e", "-o", "pipefail", "-c", line], env=os.environ | variables, timeout=300
+    ).returncode
 
 
 def on_loopback():
@@ -85,7 +87,9 @@ def on_loopback():
 
 def run_line(line):
     """Its exit status."""
-    match shlex.split(line, comments=True):
+    match shlex.split(
+        line if torch.cuda.is_available() else line.replace("--device cuda", "--device cpu"), comments=True
+    ):
         case ["make", "setup", "&&", "source", ".venv/bin/activate"]:  # the tests' environment stands in for it
             return run_line("make setup")
         case ["make", *arguments]:  # a dry run, since these install packages, or start the tests again
@@ -108,13 +112,20 @@ def run_line(line):
 
 
 def expected_status(line):
-    if "--device cuda" in line.partition("#")[0] and not torch.cuda.is_available():
-        return USER_ERROR  # without a GPU, all that can be tested is that it is refused
     return int(found[1]) if (found := re.search(r"#.*exits with status (\d+)", line)) else 0
 
 
-def without_numbers(text):
-    return re.sub(r"-?\d+(\.\d+)?(e[-+]?\d+)?|\s", "", text)
+def assert_printed(shown, printed):
+    """Its lines are among those printed, in order. Counts and rounding errors may differ, but no other number."""
+
+    def parts(line):
+        decimals = [float(each) for each in re.findall(r"-?\d+\.\d+(?![\de])", line)]
+        return re.sub(r"-?\d+(\.\d+)?(e[-+]?\d+)?|\s", "", line), decimals
+
+    remaining = map(parts, printed.splitlines())
+    for line in filter(str.strip, shown.splitlines()):
+        words, numbers = parts(line)
+        assert (words, pytest.approx(numbers, rel=1e-3)) in remaining, f"{line!r} is not in:\n{printed}"
 
 
 @for_each([page for page in PAGES if CODE & {block.language for block in blocks(page)}])
@@ -123,8 +134,7 @@ def test_every_block_runs(page, capfd):
     names, not_yet_run, printed, skipped = {}, set(), None, set()
     for language, body, before in blocks(page):
         if language == "text" and printed is not None and not before.strip():
-            for line in body.splitlines():
-                assert without_numbers(line) in without_numbers(printed), f"{line!r} is not in:\n{printed}"
+            assert_printed(body, printed)
         elif language == "python" and (script := re.match(r"# (\w+\.py)\n", body)):
             Path(script[1]).write_text(body, encoding="utf-8")
             not_yet_run.add(script[1])
@@ -133,7 +143,7 @@ def test_every_block_runs(page, capfd):
         elif language == "sh":
             for line in body.replace("\\\n", "").splitlines():
                 assert run_line(line) == expected_status(line), line
-                not_yet_run -= set(line.split())
+                not_yet_run -= set(line.split()) if line.startswith(("python", "torchrun")) else set()
         elif language == "octave" and shutil.which("octave-cli"):
             assert shell(shlex.join(["octave-cli", "--quiet", "--norc", "--eval", body])) == 0
         elif language == "octave":
@@ -199,6 +209,11 @@ def test_the_readme_links_to_every_page():
     assert {ROOT / name for name, _ in links(PAGES[0])} >= set(PAGES[1:])
 
 
+def test_scripts_that_the_pages_name_exist():
+    named = {ROOT / name for page in PAGES for name in re.findall(r"scripts/[\w/]+\.py", read(page))}
+    assert len(named) > 5 and all(path.exists() for path in named)
+
+
 def test_pages_that_the_code_names_exist():
     sources = [*ROOT.glob("bp_torch/**/*.py"), *ROOT.glob("scripts/**/*.py")]
     named = {ROOT / name for file in sources for name in re.findall(r"docs/[\w-]+\.md", read(file))}
@@ -221,3 +236,4 @@ def test_the_command_line_page_has_every_command_and_option(capsys):
     for command, described in sections.items():
         shared = sections["train"] if command in ("sweep", "predict") else set()  # their sections refer to it
         assert options(help_of(command).split("\n\n")[0]) - shared - described == set(), command
+    assert set().union(*sections.values()) <= set().union(*(options(help_of(command)) for command in sections))

@@ -1,6 +1,7 @@
 """Each example runs, saves its pictures and shows what it says it does."""
 
 import ast
+import runpy
 import sys
 from itertools import pairwise, product
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_more_units_and_a_second_layer_fit_better_but_linear_layers_do_not(run):
     assert errors["16 sigmoid units"] < 0.03
 
     assert 2 * errors["Two layers of 8"] < errors["One layer of 32"]
-    assert errors["One layer of 32, trained for longer"] < errors["One layer of 32"]
+    assert 2 * errors["One layer of 32, trained for longer"] < errors["One layer of 32"]
 
     x, y = approximation.X.flatten().numpy(), approximation.waves(approximation.X).flatten().numpy()
     best_line = np.std(np.polyval(np.polyfit(x, y, 1), x) - y)
@@ -116,6 +117,14 @@ def test_only_the_trained_network_stays_in_its_lane(run):
         assert control.metres < steering.JOURNEY / 2
     with Image.open(FOLDER / "steering.gif") as animation:
         assert animation.n_frames > 50
+
+
+@pytest.mark.parametrize("script", [approximation, boolean, regularisation, steering, symmetry])
+def test_each_runs_as_a_program(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [script.__file__, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(script.__file__, run_name="__main__")
+    assert script.__doc__.splitlines()[0] in capsys.readouterr().out
 
 
 def test_out_names_another_folder():

@@ -163,6 +163,7 @@ def test_every_tab_draws_in_a_browser(get):
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.set_default_timeout(120_000)
         page.on("pageerror", errors.append)
         page.goto(get.address)
         card = page.locator("card-view").first
@@ -181,4 +182,6 @@ def test_every_tab_draws_in_a_browser(get):
         expect(tab("histograms").locator("vz-histogram-timeseries path.outline").first).to_be_attached()
         expect(tab("text").get_by_text(MARKUP).first).to_be_visible()
         expect(tab("hparams").locator("vaadin-grid").get_by_text(re.compile("^(table|twin)$"))).to_have_count(2)
+        tab("hparams").get_by_text("PARALLEL COORDINATES VIEW").dispatch_event("click")
+        expect(tab("hparams").locator("tf-hparams-parallel-coords-plot path[d^=M]:not(.domain)").first).to_be_attached()
     assert not errors

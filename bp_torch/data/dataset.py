@@ -37,6 +37,7 @@ class Dataset:
     feature_names: list[str] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)
     places: NDArray[Any] | None = None  # the row number or file of each validation row or, with none, each training row
+    place_wording: str = "row {}"
 
     @property
     def has_known_label(self) -> Tensor:

@@ -117,7 +117,7 @@ class Backprop(Arguments, ABC):
         Y, head = self._targets(y, is_partial)
         net, kind = self._network(X, Y, head, random), _HEADS[head][1]
         like = net.weights[0]
-        (X, Y, weights), held = self._split(X, Y, weights, random)
+        (X, Y, weights), held, held_out = self._split(X, Y, weights, random)
 
         is_planned = is_new and not is_partial and self._leaves_it_to_us()
         recipe, lam = self._recipe_and_lambda(len(Y), outputs_averaged(kind, Y.shape[1]), is_partial, random)
@@ -139,7 +139,7 @@ class Backprop(Arguments, ABC):
 
         history = History(training, self._validation_score, bool(self.verbose))
         training.stopping.score = history.score
-        result = self._train(training, history, is_partial)
+        result = self._train(training, history, is_partial, held_out)
         self._units = units
         self._keep(training, history, head, carries=not is_planned)
         if result and result.stop_reason == StopReason.ITERATIONS and may_run_out:
@@ -157,10 +157,10 @@ class Backprop(Arguments, ABC):
         )
         return coefs.network_of(shape, *coefs.random_coefs(shape, X.dtype, random)).to(device)
 
-    def _split(self, X: Any, Y: Values, weights: Values | None, random: np.random.RandomState) -> tuple[Any, Any]:
-        """The training rows, and the validation rows or None."""
+    def _split(self, X: Any, Y: Values, weights: Values | None, random: np.random.RandomState) -> tuple[Any, ...]:
+        """The training rows; and the validation rows and their indices, or None."""
         if not self.early_stopping or self.solver == "lbfgs":
-            return (X, Y, weights), None
+            return (X, Y, weights), None, None
         strata = Y if is_classifier(self) and Y.shape[1] == 1 else None
         parts = train_test_split(
             np.arange(len(Y)), test_size=self.validation_fraction, random_state=random, stratify=strata
@@ -168,7 +168,13 @@ class Backprop(Arguments, ABC):
         if len(parts[1]) < 2:
             raise InputError("The validation set is too small, with one row; raise validation_fraction, or give more")
         train, held = ((X[rows], Y[rows], None if weights is None else weights[rows]) for rows in parts)
-        return train, held
+        return train, held, parts[1]
+
+    def _captions(self, held_out: Any) -> Captions:
+        features, classes = (getattr(self, name, None) for name in ("feature_names_in_", "classes_"))
+        if classes is not None and len(classes) == 1:  # the output unit tells it from a second
+            classes = [*classes, "any other"]
+        return Captions(feature_names=features, class_names=classes, is_regression=classes is None, held_out=held_out)
 
     def _carry_into(self, training: Training, parts: tuple[str, ...]) -> None:
         rule, memory = vars(self).get("_carried", (None, {}))
@@ -176,7 +182,7 @@ class Backprop(Arguments, ABC):
             kept = {name: torch.tensor(each, device="cpu") for name, each in memory.items() if name.startswith(parts)}
             training.go_on_from(State(memory=kept))
 
-    def _train(self, training: Training, history: History, is_partial: bool) -> Progress | None:
+    def _train(self, training: Training, history: History, is_partial: bool, held_out: Any) -> Progress | None:
         """None if Ctrl-C stopped it."""
         folder = None
         if self.log_dir is not None:
@@ -188,10 +194,7 @@ class Backprop(Arguments, ABC):
             if folder is None or is_partial:
                 result = training.run(watchers, with_start=False)
             else:
-                features, classes = (getattr(self, name, None) for name in ("feature_names_in_", "classes_"))
-                # A lone class has a second, unnamed, that it is told from.
-                classes = None if classes is None or len(classes) < 2 else classes
-                result = api.train(training, watchers, folder, Captions(feature_names=features, class_names=classes))
+                result = api.train(training, watchers, folder, self._captions(held_out))
         except KeyboardInterrupt:
             if training.stopping.best is not None:
                 store(training.stopping.best, training.net)

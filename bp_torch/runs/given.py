@@ -1,8 +1,9 @@
 """The `Dataset` of a run whose tensors a caller has prepared."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bp_torch.data.dataset import Dataset, Examples
@@ -19,18 +20,22 @@ class Captions(NamedTuple):
     image_order: str = "columns"
     feature_names: Iterable[object] | None = None
     class_names: Iterable[object] | None = None
+    # From an estimator.
+    is_regression: bool = False
+    held_out: NDArray[Any] | None = None  # where the validation rows lay in its X
 
 
 def dataset_of(training: Training, captions: Captions) -> Dataset:
     features, *_, outputs = training.net.architecture.sizes
     given = {"train": training.objective, "validation": training.validation}
     objectives = {name: each for name, each in given.items() if each is not None}
-    has_classes = all(each.labels is not None for each in objectives.values())
+    has_classes = not captions.is_regression and all(each.labels is not None for each in objectives.values())
     sets, shared = {}, {name: each.X for name, each in objectives.items() if isinstance(each.X, SharedRows)}
     for name, each in objectives.items():
         X = each.targets.new_empty(each.X.shape, device="meta") if name in shared else each.X
         if isinstance(X, Tensor):  # scoring sparse rows would write them out
             sets[name] = Examples(X, each.labels if has_classes and each.labels is not None else each.targets.T)
+    is_apart = training.validation is not None and captions.held_out is None
     classes = max(2, outputs) * has_classes
     return Dataset(
         sets,
@@ -40,6 +45,8 @@ def dataset_of(training: Training, captions: Captions) -> Dataset:
         shared=shared,
         feature_names=_names("feature_names", captions.feature_names, features),
         class_names=_names("class_names", captions.class_names, classes) if classes else [],
+        places=captions.held_out,
+        place_wording="validation " * is_apart + ("row {} of all the ranks' X, from 0" if shared else "X[{}]"),
     )
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from bp_torch.data.dataset import Dataset
 from bp_torch.errors import InputError
 from bp_torch.runs.checkpoint import Checkpoint, settings_of
-from bp_torch.runs.dashboard import page
 from bp_torch.runs.dashboard.events import Events, Position
 from bp_torch.runs.dashboard.recorder import Recorder
 from bp_torch.runs.fingerprint import Fingerprint
@@ -73,9 +72,8 @@ class Run:
                 self._write_checkpoint(State(), Position())
                 self._folder.remove(TRIALS)
             settings = settings_of(self._training) | {"seed": self._seed}
-            about = page.about(self._origin, settings, self._data.notes, progress.params.device)
             events = Events(self._folder.path, progress.iterations, self._position)
-            self._recorder = Recorder(events, self._training, self._data, [*page.row(settings), about])
+            self._recorder = Recorder(events, self._training, self._data, settings, self._origin)
         self._last = progress
         self._recorder.record(progress)
 

@@ -18,15 +18,19 @@ def blocks(net: Network, rows: Tensor) -> tuple[Tensor, ...]:
 
 @torch.no_grad()
 def probabilities(net: Network, X: Tensor) -> Tensor:
+    return probabilities_at(net.logits(X), net.architecture.output)
+
+
+def probabilities_at(z: Tensor, output: str) -> Tensor:
     """A column for each class. Outputs that do not sum to 1 of themselves are scaled so that they do."""
-    z = net.logits(X).double()
-    if net.architecture.output == "linear":
+    z = z.double()
+    if output == "linear":
         p = torch.cat([1 - z, z], -1) if z.shape[-1] == 1 else z
         p = p.clamp(min=1e-12)
         return p / p.sum(-1, keepdim=True)
     if z.shape[-1] == 1:
         return torch.cat([-z, z], -1).sigmoid()
-    return (z if net.architecture.output == "softmax" else torch.nn.functional.logsigmoid(z)).softmax(-1)
+    return (z if output == "softmax" else torch.nn.functional.logsigmoid(z)).softmax(-1)
 
 
 def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
@@ -37,7 +41,7 @@ def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
         return {"accuracy": int((given == y).sum()) / len(y)}
     if data.encoding is None:
         return {}
-    return _floats(error_sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale))
+    return _sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale)
 
 
 def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
@@ -45,12 +49,7 @@ def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
     y = data.sets[name].y
     if data.classes:
         return {"accuracy": int((y == data.sets["train"].y.bincount().argmax()).sum()) / len(y)}
-    return {} if data.encoding is None else _floats(error_sizes(y, data.encoding.label.scale))
-
-
-def error_sizes(errors: Tensor, scale: float) -> dict[str, Tensor]:
-    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64) / errors.numel() ** 0.5
-    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().double()}
+    return {} if data.encoding is None else _sizes(y, data.encoding.label.scale)
 
 
 @torch.no_grad()
@@ -61,5 +60,6 @@ def _logits(net: Network, data: Dataset, name: str) -> Iterator[Tensor]:
         yield from map(net.logits, blocks(net, data.sets[name].X))
 
 
-def _floats(figures: dict[str, Tensor]) -> dict[str, float]:
-    return {name: float(value) for name, value in figures.items()}
+def _sizes(errors: Tensor, scale: float) -> dict[str, float]:
+    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64).item() / len(errors) ** 0.5
+    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().item()}

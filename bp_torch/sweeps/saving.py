@@ -89,4 +89,6 @@ def _write_events(folder: Folder, member: Member, score: str, shared: dict[str, 
     figures = vars(member) | {f"train_{score}": member.train_score, f"validation_{score}": member.validation_score}
     results = {} if member.stop_reason == StopReason.DIVERGED else page.results(figures)
     with closing(Events(path, 0, Position())) as events:
-        events.add(member.iterations, results, page.row(shared | own | {"stop_reason": member.stop_reason.value}))
+        events.add(
+            member.iterations, results, page.row(shared | own | {"stop_reason": member.stop_reason.value}, score)
+        )

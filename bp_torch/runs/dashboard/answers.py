@@ -16,6 +16,7 @@ from bp_torch.runs.dashboard.events import Curves
 from bp_torch.runs.dashboard.plot import Key, Plot, colour, corners
 
 _MOST_LINES = 8  # of the table
+_DECADES_BELOW = 1.5
 _SETS = {"train": "training", "validation": "validation"}
 # Tags of pictures that are shown again here, each with its card. The capital sorts the group first.
 _GROUP = "Answers"
@@ -54,18 +55,23 @@ def _overfitting(curves: Curves) -> Image.Image:
 
 def _chart(title: str, unit: str, curves: Curves, lines: Mapping[str, str], is_logarithmic: bool = True) -> Image.Image:
     """Steps are always on a logarithmic axis, since most of the change comes early. Step 0 lies just left of 1."""
-    drawn = {}
-    for tag, label in lines.items():
-        points = np.array(curves.get(tag, ())).reshape(-1, 2)
-        points[:, 0] = np.log10(points[:, 0].clip(min=0.5))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            points[:, 1] = np.log10(points[:, 1]) if is_logarithmic else points[:, 1]
-        if len(points := points[np.isfinite(points[:, 1])]):
-            drawn[label] = points
-    plot = Plot(*corners(np.concatenate([np.zeros((0, 2)), *drawn.values()])), are_logarithms=(True, is_logarithmic))
-    for i, points in enumerate(drawn.values()):
-        plot.line(points, colour(i))
-    return plot.picture(title, ["step", unit], [Key(label, colour(i)) for i, label in enumerate(drawn)])
+    drawn = {tag: points for tag in lines if len(points := _points(curves.get(tag, []), is_logarithmic))}
+    main = np.concatenate([np.zeros((0, 2)), *(points for tag, points in drawn.items() if tag != "cost/penalty")])
+    if len(main) and "cost/penalty" in drawn:  # a tiny one would flatten the other lines
+        drawn["cost/penalty"] = drawn["cost/penalty"][drawn["cost/penalty"][:, 1] > main[:, 1].min() - _DECADES_BELOW]
+    plot, key = Plot(*corners(np.concatenate([main, *drawn.values()])), are_logarithms=(True, is_logarithmic)), []
+    for i, (tag, label) in enumerate(lines.items()):
+        if len(drawn.get(tag, ())):
+            plot.line(drawn[tag], colour(i))
+            key.append(Key(label, colour(i)))
+    return plot.picture(title, ["step", unit], key)
+
+
+def _points(curve: Sequence[tuple[int, float]], is_logarithmic: bool) -> np.ndarray:
+    steps, heights = np.array(curve).reshape(-1, 2).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        points = np.column_stack([np.log10(steps.clip(min=0.5)), np.log10(heights) if is_logarithmic else heights])
+    return points[np.isfinite(points[:, 1])]
 
 
 def _table(check: Comparison) -> Image.Image:

@@ -12,7 +12,7 @@ from bp_torch.objective import Objective, split_layers, weights_and_biases
 from bp_torch.runs.dashboard import values
 
 _MOST_LAYERS = 12
-_MOST_ROWS, _LEAST_ROWS = 500, 4
+_MOST_ROWS, _LEAST_ROWS = 500, 2
 _MOST_SAMPLED = 2**20  # inputs and activations
 _MOST_IN_A_HISTOGRAM = 20_000
 _SATURATED = 0.1  # of the activation's steepest slope

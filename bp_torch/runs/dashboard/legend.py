@@ -32,9 +32,8 @@ class Legend:
 
     def row(self, i: int) -> str:
         """Of the validation rows whose class is known or, with none, of the training rows."""
-        if self._places is None:
-            return f"X[{i}]"
-        return _shortened(place, _LONGEST) if isinstance(place := self._places[i], str) else f"row {place}"
+        place = i if self._places is None else self._places[i]
+        return _shortened(place, _LONGEST) if isinstance(place, str) else self._data.place_wording.format(place)
 
     def raw(self, X: NDArray[Any]) -> NDArray[Any]:
         """Inputs that are all numbers, in the file's units."""
@@ -49,14 +48,14 @@ class Legend:
     @cached_property
     def _places(self) -> NDArray[Any] | None:
         places = self._data.places
-        if places is None or "validation" not in self._data.sets:
+        if places is None or "validation" not in self._data.sets or not self._data.classes:
             return places
         return places[np.asarray(self._data.has_known_label.cpu())]
 
 
 def _label(name: str, otherwise: str) -> str:
     """For a picture."""
-    return label if can_write(label := _shortened(name, _LONGEST_DRAWN)) else otherwise
+    return label if (label := _shortened(name, _LONGEST_DRAWN)) and can_write(label) else otherwise
 
 
 def _shortened(name: str, longest: int) -> str:

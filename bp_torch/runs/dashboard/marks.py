@@ -6,44 +6,62 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from bp_torch import equations
 from bp_torch.data.dataset import Dataset
 from bp_torch.errors import InputError
-from bp_torch.objective import Objective
-from bp_torch.runs.scores import error_sizes
+from bp_torch.objective import Objective, weights_and_biases
 from bp_torch.tensors import class_indices
 from bp_torch.training import Training
 
 
 class Marks(NamedTuple):
     costs: Tensor  # of each row
-    given: Tensor  # each row's class or, with no classes, its outputs
+    classes: Tensor | None  # given to each row
+    scores: dict[str, Tensor]  # the cost is without the penalty, and weighted. The others count every row alike
 
 
 class Marked(NamedTuple):
     objective: Objective
-    labels: Tensor | None  # None where the targets are not classes
+    labels: Tensor | None  # None where the targets are not one class for each row
     rows: int  # with those of a class that training lacks, which count as wrong
     scale: float  # of a quantity, back to its own units
 
-    def marks(self, params: Tensor) -> Marks:
-        objective, costs, given = self.objective, [], []
-        for z, rows in objective.logits_by_block(params):
-            h = objective.g[-1].forward(z.T)
-            costs.append(objective.cost.value(z.T, h, objective.targets[:, rows]).sum(0))
-            if self.labels is not None:
-                given.append(class_indices(z, objective.architecture.output))
-            else:
-                given.append(z.exp() if objective.kind == "poisson" else h.T)
-        return Marks(torch.cat(costs), torch.cat(given))
+    @property
+    def score(self) -> str | None:
+        """Where a row may have several labels, it is right only if they all are."""
+        output = self.objective.architecture.output
+        if self.labels is not None or (output == "sigmoid" and self.objective.has_classes):
+            return "accuracy"
+        return "rmse" if output == "linear" else None
 
-    def scores(self, marks: Marks) -> dict[str, Tensor]:
-        """The cost without the penalty, weighted as in training. The others count every row alike."""
-        found = {"cost": self.objective.mean(marks.costs)}
-        if self.labels is not None:
-            return found | {"accuracy": (marks.given == self.labels).sum().double() / self.rows}
-        if self.objective.architecture.output == "linear":
-            return found | error_sizes(marks.given - self.objective.targets.T, self.scale)
-        return found
+    def marks(self, params: Tensor) -> Marks:
+        objective, costs, classes, sums = self.objective, [], [], []
+        for z, rows in objective.logits_by_block(params):
+            h, y = objective.g[-1].forward(z.T), objective.targets[:, rows]
+            costs.append(objective.cost.value(z.T, h, y).sum(0))
+            if self.labels is not None:
+                classes.append(class_indices(z, objective.architecture.output))
+                sums.append((classes[-1] == self.labels[rows]).sum())
+            elif self.score == "accuracy":
+                sums.append(((h >= 0.5) == y).all(0).sum())
+            elif self.score == "rmse":
+                errors = (self.predictions(z) - y.T).double()
+                sums.append(torch.stack([errors.square().sum(), errors.abs().sum()]))
+        scores = {"cost": objective.mean(each_row := torch.cat(costs))}
+        if self.score == "accuracy":
+            scores["accuracy"] = torch.stack(sums).sum().double() / self.rows
+        elif self.score == "rmse":
+            square, size = torch.stack(sums).sum(0) / objective.targets.numel()
+            scores |= {"rmse": self.scale * square.sqrt(), "mae": self.scale * size}
+        return Marks(each_row, torch.cat(classes) if classes else None, scores)
+
+    def logits(self, params: Tensor, X: Tensor) -> Tensor:
+        """For a few of the rows, which may be sparse."""
+        W, b = weights_and_biases(params, self.objective.architecture)
+        return equations.forward(W, b, self.objective.g, X.mT)[0][-1].mT
+
+    def predictions(self, z: Tensor) -> Tensor:
+        return z.exp() if self.objective.kind == "poisson" else self.objective.g[-1].forward(z.T).T
 
 
 def marked_sets(training: Training, data: Dataset) -> dict[str, Marked]:

@@ -6,14 +6,13 @@ from PIL import Image
 from torch import Tensor
 
 from bp_torch.images import ImageFormat
-from bp_torch.network import Network
 from bp_torch.runs.dashboard import values
 from bp_torch.runs.dashboard.canvas import BLUE, GAP, LINE, RED, Canvas, text_width
 from bp_torch.runs.dashboard.heat_map import Axis, with_counts
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marked, Marks
 from bp_torch.runs.dashboard.plot import Plot, corners
-from bp_torch.runs.scores import probabilities
+from bp_torch.runs.scores import probabilities_at
 
 _WORST, _IN_A_LINE = 12, 6
 _MOST_CLASSES = 26
@@ -22,11 +21,11 @@ _TILE = 60  # pixels
 _MOST_IN_A_TILE = 4096  # values
 
 
-def mistakes(net: Network, rows: Marked, marks: Marks, legend: Legend, name: str) -> list[values.Value]:
+def mistakes(params: Tensor, rows: Marked, marks: Marks, legend: Legend, name: str) -> list[values.Value]:
     """`name` is that of the set, in words."""
-    if rows.labels is None:
-        return _of_quantities(rows, marks, legend, name)
-    true, given, costs = torch.stack([rows.labels, marks.given, marks.costs.double()]).cpu().numpy()
+    if rows.labels is None or marks.classes is None:
+        return _of_quantities(params, rows, marks, legend, name)
+    true, given, costs = torch.stack([rows.labels, marks.classes, marks.costs.double()]).cpu().numpy()
     true, given = true.astype(int), given.astype(int)
     wrong = np.flatnonzero(true != given)
     worst = wrong[np.argsort(-costs[wrong], kind="stable")[:_WORST]]
@@ -34,8 +33,8 @@ def mistakes(net: Network, rows: Marked, marks: Marks, legend: Legend, name: str
     tally += f"\n{rows.rows - len(true):,} more are of classes that training lacks" * (rows.rows > len(true))
     found = [values.picture("mistakes/confusion_matrix", _confusion(true, given, legend, tally))]
 
-    X = rows.objective.X[torch.from_numpy(worst).to(marks.costs.device)].to_dense() if len(worst) else None
-    chances = [] if X is None else probabilities(net, X).tolist()
+    X = rows.objective.X[torch.from_numpy(worst).to(marks.costs.device)] if len(worst) else None
+    chances = [] if X is None else probabilities_at(rows.logits(params, X), rows.objective.architecture.output).tolist()
     lines = [
         [
             legend.row(i),
@@ -77,11 +76,12 @@ def _as_pictures(X: Tensor, legend: Legend, image: ImageFormat) -> list[Image.Im
     black, white = (image.black, image.white) if image.black != image.white else (raw.min(), raw.max())
     tones = image.as_images(np.rint(((raw - black) / (white - black or 1)).clip(0, 1) * 255).astype(np.uint8))
     longest, most = max(image.height, image.width), int((_MOST_IN_A_TILE / image.channels) ** 0.5)
-    pictures = [Image.fromarray(each if image.channels > 1 else each[..., 0]) for each in tones]
-    for picture in pictures:
-        picture.thumbnail((most, most))
-    zoom = max(1, _TILE // min(longest, most))
-    return [each.resize((zoom * each.width, zoom * each.height), Image.Resampling.NEAREST) for each in pictures]
+    zoom = max(1, _TILE // longest) if longest <= most else most / longest
+    size = max(1, round(zoom * image.width)), max(1, round(zoom * image.height))
+    return [
+        Image.fromarray(each if image.channels > 1 else each[..., 0]).resize(size, Image.Resampling.BOX)
+        for each in tones
+    ]
 
 
 def _gallery(pictures: list[Image.Image], captions: list[tuple[str, str]], name: str) -> Image.Image:
@@ -99,13 +99,14 @@ def _gallery(pictures: list[Image.Image], captions: list[tuple[str, str]], name:
     return canvas.image
 
 
-def _of_quantities(rows: Marked, marks: Marks, legend: Legend, name: str) -> list[values.Value]:
+def _of_quantities(params: Tensor, rows: Marked, marks: Marks, legend: Legend, name: str) -> list[values.Value]:
     """With several outputs, each row has a point for each, and is listed by the one that is most wrong."""
-    count, outputs = marks.given.shape
+    outputs, count = rows.objective.targets.shape
     worst = marks.costs.nan_to_num(torch.inf).topk(min(count, _WORST)).indices.cpu().numpy()
     others = np.random.default_rng(0).choice(count, min(count, max(1, _MOST_POINTS // outputs)), replace=False)
     chosen = torch.from_numpy(np.r_[worst, np.setdiff1d(others, worst)]).to(marks.costs.device)
-    both = torch.stack([rows.objective.targets.T[chosen], marks.given[chosen]]).double()
+    predicted = rows.predictions(rows.logits(params, rows.objective.X[chosen]))
+    both = torch.stack([rows.objective.targets.T[chosen], predicted]).double()
     both = both * legend.label_scale + legend.label_mean
     true, given, errors = torch.cat([both, both[:1] - both[1:]]).cpu().numpy()
     lines = [

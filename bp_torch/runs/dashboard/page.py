@@ -30,19 +30,17 @@ _QUESTIONS = {
     },
     "Is the backward pass right?": {"Relative difference from the manual gradient": "gradient_check/"},
 }
-# HParams opens with five columns of each kind: the first results, and the settings that are marked as differing.
 _RESULTS = {
     "validation_accuracy": "validation accuracy",
     "train_accuracy": "training accuracy",
     "validation_rmse": "validation RMS error",
+    "train_rmse": "training RMS error",
     "validation_cost": "validation cost",
     "cost": "training cost",
-    "train_rmse": "training RMS error",
+    "iterations": "iterations",
     "test_accuracy": "test accuracy",
     "test_rmse": "test RMS error",
-    "iterations": "iterations",
 }
-_FIRST_SETTINGS = ("hidden", "lambda", "activation", "optimizer", "seed")
 _WORDS = ("hidden", "activation", "optimizer", "output", "cost_function", "dtype", "schedule", "stop_reason")
 _NUMBERS = ("lambda", "seed", "learning_rate", "batch_size", "momentum", "patience")
 
@@ -58,13 +56,17 @@ def layout(unused: Collection[str]) -> values.Value:
     return values.for_plugin(custom_scalars.PLUGIN_NAME, custom_scalars.CONFIG_SUMMARY_TAG, page.SerializeToString())
 
 
-def row(settings: Mapping[str, Any]) -> list[values.Value]:
+def row(settings: Mapping[str, Any], score: str | None) -> list[values.Value]:
     """Of HParams, from a run's settings and seed. TensorBoard takes the columns from any one run, so all name them."""
+    # It opens with five columns of each kind: the settings that are marked as differing, and the first results.
+    # Its parallel coordinates leave out a run that lacks any of those.
+    first = ("hidden", "lambda", "activation", "optimizer", "output" if settings["seed"] is None else "seed")
+    unlikely = "accuracy" if score == "rmse" else "rmse"
     columns = api_pb2.Experiment()
     for name in _WORDS + _NUMBERS:
         kind = "DATA_TYPE_STRING" if name in _WORDS else "DATA_TYPE_FLOAT64"
-        columns.hparam_infos.add(name=name, type=kind, differs=name in _FIRST_SETTINGS)
-    for name, title in _RESULTS.items():
+        columns.hparam_infos.add(name=name, type=kind, differs=name in first)
+    for name, title in sorted(_RESULTS.items(), key=lambda each: each[0].endswith(unlikely)):
         columns.metric_infos.add(name={"tag": f"result/{name}"}, display_name=title)
     metadata = hparams.create_summary_metadata(plugin_data_pb2.HParamsPluginData(experiment=columns))
     given = {**settings, "hidden": ",".join(map(str, settings["sizes"][1:-1])) or "0"}

@@ -3,7 +3,6 @@
 import colorsys
 import math
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +93,8 @@ def _ticks(low: float, high: float, are_logarithms: bool, lie_across: bool) -> d
     """The finest round numbers whose labels have room, by their distance from `low` in pixels."""
     length = WIDTH if lie_across else HEIGHT
     for numbers in _powers(low, high) if are_logarithms else _multiples(low, high):
+        if are_logarithms and lie_across:  # steps
+            numbers = [x for x in numbers if x >= 1 and x % 1 == 0]
         positions = np.log10(numbers) if are_logarithms else np.array(numbers)
         places = length * ((positions - low) / (high - low))
         ticks = {place: _spelt(x) for place, x in zip(places.tolist(), numbers, strict=True) if 0 <= place <= length}
@@ -119,7 +120,8 @@ def _powers(low: float, high: float) -> Iterator[list[float]]:
 
 
 def _spelt(number: float) -> str:
-    return f"{number:.12g}" if 1e-3 <= abs(number) < 1e6 or not number else f"{Decimal(f'{number:.12g}').normalize():e}"
+    is_plain = 1e-3 <= abs(number) < 1e6 or not number
+    return f"{number:.12g}" if is_plain else np.format_float_scientific(float(f"{number:.12g}"), trim="-", exp_digits=1)
 
 
 def _flowed(widths: Sequence[int], limit: int) -> Iterator[tuple[int, int]]:

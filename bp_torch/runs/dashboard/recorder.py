@@ -1,6 +1,6 @@
 """Drawing the dashboard from the training loop's records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -24,11 +24,14 @@ class _Entry(NamedTuple):
 
 
 class Recorder:
-    """`heading` is logged with the first record."""
+    """The settings, and the `origin` that says how the run was started, are logged with the first record."""
 
-    def __init__(self, events: Events, training: Training, data: Dataset, heading: Iterable[values.Value]) -> None:
+    def __init__(
+        self, events: Events, training: Training, data: Dataset, settings: Mapping[str, Any], origin: str
+    ) -> None:
         self._events, self._training, self._views = events, training, Views(training, data)
-        self._heading = [page.layout(self._views.unused_charts), *heading]
+        about = page.about(origin, settings, data.notes, training.objective.targets.device)
+        self._heading = [page.layout(self._views.unused_charts), *page.row(settings, self._views.score), about]
         self._unwritten: list[_Entry] = []
         self._latest: Progress | None = None
         self._shown: set[str] = set()  # the tags, other than of scalars, that the latest iteration has
@@ -59,7 +62,9 @@ class Recorder:
         with plain_arithmetic(result.params), self._training.threads():
             scalars = views.curves(self._latest, lambda is_on_schedule: not is_on_schedule(step))
             pictures, check = views.pictures(result.params, lambda _: True), views.check(result.params)
-            figures = views.scores | {name: value for name, value in summary.items() if value is not None}
+            figures = views.scores(result.params) | {
+                name: value for name, value in summary.items() if value is not None
+            }
         shown = self._shown if torch.equal(self._latest.params, result.params) else set()
         ending = values.paragraph(f"Stopped at step {step} because {result.stop_reason.explanation}.")
         others = [value for value in [*pictures, check.text] if value.tag not in shown]

@@ -30,10 +30,10 @@ class Views:
         is_dear = self._objective.m * shape.parameter_count > _DEAR_TO_SCORE and not training.recipe.is_stochastic
         self._schedules = {"train": schedule.has_tiles if is_dear else schedule.has_scores}
         self._has_plane = bool(data.classes) and shape.sizes[0] == 2 and not self._legend.has_categories
-        is_quantity = not data.classes and shape.output == "linear"
-        charts = {"accuracy/": bool(data.classes), "rmse/": is_quantity, "saturated/": self._layers.can_saturate}
-        self.unused_charts = {pattern for pattern, is_used in charts.items() if not is_used}
-        self.scores: dict[str, Tensor] = {}  # of the rows and the weights whose mistakes were last drawn
+        self.score = self._sets["train"].score
+        self.unused_charts = {"accuracy/", "rmse/", *["saturated/"] * (not self._layers.can_saturate)} - {
+            f"{self.score}/"
+        }
         self._marked: dict[str, tuple[Tensor, Marks]] = {}
 
     def curves(self, progress: Progress, is_due: IsDue) -> dict[str, Any]:
@@ -44,9 +44,9 @@ class Views:
                 found["cost/validation"] = progress.validation_cost
         if is_due(schedule.has_scores):
             found |= self._layers.signals(progress.params) | {"cost/penalty": self._objective.penalty(progress.params)}
-        for name, rows in self._sets.items():
+        for name in self._sets:
             if is_due(self._schedules.get(name, schedule.has_scores)):
-                scores = rows.scores(self._marks(name, progress.params))
+                scores = self._marks(name, progress.params).scores.copy()
                 cost = scores.pop("cost")
                 found |= {f"{score}/{name}": value for score, value in scores.items()}
                 if name == "train" or progress.validation_cost is None:
@@ -63,12 +63,16 @@ class Views:
             found.append(values.picture("hidden_units", units.first_layer(net, legend)))
         if is_due(schedule.has_mistakes):
             *_, (name, rows) = self._sets.items()
-            marks = self._marks(name, params)
-            found += mistakes(net, rows, marks, legend, "training" if name == "train" else name)
-            self.scores = {f"{name}_{score}": value for score, value in rows.scores(marks).items()}
+            found += mistakes(params, rows, self._marks(name, params), legend, "training" if name == "train" else name)
         if self._has_plane and is_due(schedule.has_charts):
             found.append(values.picture("mistakes/decision_boundary", boundary(net, self._sets, legend)))
         return found
+
+    def scores(self, params: Tensor) -> dict[str, Tensor]:
+        """Named as in the summary."""
+        return {
+            f"{name}_{key}": value for name in self._sets for key, value in self._marks(name, params).scores.items()
+        }
 
     def check(self, params: Tensor) -> Comparison:
         return side_by_side(self._objective, self._layers.sample, params, self._layers.shown)
