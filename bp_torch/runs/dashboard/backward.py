@@ -71,8 +71,8 @@ def side_by_side(objective: Objective, sample: Objective, params: Tensor, layers
         verdict = "Wrong: the handwritten gradient differs from autograd's. The command bp-torch check says where."
     elif automatic.norm() < 1e3 * noise:
         verdict = "Not checked: the gradient has vanished, and what is left of it is rounding."
-    elif not all(are_resolved):
-        verdict = "It agrees with autograd. Finite differences cannot confirm that here, as happens at a kink."
+    elif not all(are_resolved) or differences["finite_differences"] > 1e-4:
+        verdict = "It agrees with autograd. Finite differences cannot confirm it at a kink, or for a tiny gradient."
     else:
         verdict = "Right: all three agree."
     part = "" if shape == objective.architecture else f" Only a corner of this large network is checked: {shape}."
