@@ -116,7 +116,7 @@ def test_early_stopping_ends_its_curves_at_the_last_weights_and_all_else_at_the_
 def test_a_large_training_set_is_scored_less_often():
     net, (X, y) = bp.Network([400, 200, 3]), examples(2500, 400)
     bp.fit(net, X, y, 1, "gd", 4, validation=(X[:9], y[:9]), log_dir="run")
-    assert [len(logged("run")[f"accuracy/{name}"]) for name in ("train", "validation")] == [4, 5]
+    assert [len(logged("run")[f"accuracy/{name}"]) for name in ("train", "validation")] == [3, 5]
 
 
 def test_a_run_that_is_saved_between_two_pictures_has_the_weights_of_that_moment(monkeypatch):
@@ -267,7 +267,7 @@ def steps_with_a_cost():
 
 @given(st.integers(0, 600), st.integers(0, 40))
 def test_each_schedule_lies_within_the_one_before(leading, shift):
-    names = ("cost", "scores", "histograms", "tiles", "charts", "mistakes")
+    names = ("cost", "scores", "histograms", "tiles", "dear_scores", "charts", "mistakes")
     verdicts = [getattr(schedule, f"has_{name}")(leading << shift) for name in names]
     assert verdicts == sorted(verdicts, reverse=True)
 

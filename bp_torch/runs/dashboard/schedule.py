@@ -14,7 +14,7 @@ _END = 2**32  # no run gets so far; it makes the bound on the size hold for any
 
 def has_cost(step: int) -> bool:
     """The steps of all the others are among these."""
-    return step <= _DENSE_UNTIL or _is_round(step, 8)
+    return step <= _DENSE_UNTIL or _is_round(step, 7)
 
 
 def has_scores(step: int) -> bool:
@@ -28,6 +28,10 @@ def has_histograms(step: int) -> bool:
 
 def has_tiles(step: int) -> bool:
     return _is_round(step, 1) if step <= _DENSE_UNTIL else has_charts(step)
+
+
+def has_dear_scores(step: int) -> bool:
+    return has_tiles(step) and step not in (2, 8)
 
 
 def has_charts(step: int) -> bool:

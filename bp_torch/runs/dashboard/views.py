@@ -28,7 +28,7 @@ class Views:
         self._net, self._objective, shape = training.net, training.objective, training.net.architecture
         self._layers, self._legend, self._sets = Layers(self._objective), Legend(data), marked_sets(training, data)
         is_dear = self._objective.m * shape.parameter_count > _DEAR_TO_SCORE and not training.recipe.is_stochastic
-        self._schedules = {"train": schedule.has_tiles if is_dear else schedule.has_scores}
+        self._schedules = {"train": schedule.has_dear_scores if is_dear else schedule.has_scores}
         self._has_plane = bool(data.classes) and shape.sizes[0] == 2 and not self._legend.has_categories
         self.score = self._sets["train"].score
         self.unused_charts = {"accuracy/", "rmse/", *["saturated/"] * (not self._layers.can_saturate)} - {
