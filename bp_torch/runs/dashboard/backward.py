@@ -30,7 +30,7 @@ class Comparison(NamedTuple):
 
     @property
     def scalars(self) -> dict[str, float]:
-        """None is 0, which a logarithmic axis cannot show."""
+        """They are at least the rounding error, since a logarithmic axis cannot show 0."""
         return {f"gradient_check/{name}": max(value, _EPS) for name, value in self.differences.items()}
 
     @property

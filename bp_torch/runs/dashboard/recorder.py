@@ -34,13 +34,13 @@ class Recorder:
         self._heading = [page.layout(self._views.unused_charts), *page.row(settings, self._views.score), about]
         self._unwritten: list[_Entry] = []
         self._latest: Progress | None = None
-        self._shown: set[str] = set()  # the tags, other than of scalars, that the latest iteration has
+        self._shown: set[tuple[int, str]] = set()  # the step and tag of each picture or text that was last logged
 
     def record(self, progress: Progress) -> None:
         step = progress.iterations
         if self._latest is not None and self._latest.iterations == step:  # the last record may repeat an iteration
             return
-        self._latest, self._shown = progress, set()
+        self._latest = progress
         if not self._heading and not schedule.has_cost(step):
             return
         # The number of threads settles how the objective cuts its rows, and so how the solver's sums round.
@@ -51,7 +51,7 @@ class Recorder:
                 check = self._views.check(progress.params)
                 scalars, others = scalars | check.scalars, [*others, check.text]
         self._unwritten.append(_Entry(step, scalars, self._heading + others))
-        self._heading, self._shown = [], {value.tag for value in others}
+        self._heading, self._shown = [], {(step, value.tag) for value in others}
         if len(self._unwritten) >= steps_at_once(progress.params):
             self.flush()
 
@@ -62,12 +62,11 @@ class Recorder:
         with plain_arithmetic(result.params), self._training.threads():
             scalars = views.curves(self._latest, lambda is_on_schedule: not is_on_schedule(step))
             pictures, check = views.pictures(result.params, lambda _: True), views.check(result.params)
-            figures = views.scores(result.params) | {
-                name: value for name, value in summary.items() if value is not None
-            }
+            figures = views.scores(result.params)
+        figures |= {name: value for name, value in summary.items() if value is not None}
         shown = self._shown if torch.equal(self._latest.params, result.params) else set()
         ending = values.paragraph(f"Stopped at step {step} because {result.stop_reason.explanation}.")
-        others = [value for value in [*pictures, check.text] if value.tag not in shown]
+        others = [value for value in [*pictures, check.text] if (step, value.tag) not in shown]
         scalars |= page.results(figures) | (check.scalars if step else {})
         self._unwritten.append(_Entry(step, scalars, [*others, values.text("about/ending", ending)]))
         self.flush()

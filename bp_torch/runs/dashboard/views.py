@@ -31,9 +31,9 @@ class Views:
         self._schedules = {"train": schedule.has_dear_scores if is_dear else schedule.has_scores}
         self._has_plane = bool(data.classes) and shape.sizes[0] == 2 and not self._legend.has_categories
         self.score = self._sets["train"].score
-        self.unused_charts = {"accuracy/", "rmse/", *["saturated/"] * (not self._layers.can_saturate)} - {
-            f"{self.score}/"
-        }
+        charts = {"accuracy/": self.score == "accuracy", "rmse/": self.score == "rmse"}
+        charts["saturated/"] = self._layers.can_saturate
+        self.unused_charts = {pattern for pattern, is_used in charts.items() if not is_used}
         self._marked: dict[str, tuple[Tensor, Marks]] = {}
 
     def curves(self, progress: Progress, is_due: IsDue) -> dict[str, Any]:
