@@ -110,6 +110,7 @@ def test_early_stopping_ends_its_curves_at_the_last_weights_and_all_else_at_the_
     assert result.best_iteration < result.iterations and costs[-2] < 0.9 * costs[-1]
     assert (last("run")["cost/data"], last("run")["result/cost"]) == pytest.approx(costs[-2:], abs=1e-6)
     assert last("run")["result/validation_cost"] == pytest.approx(result.validation_cost)
+    assert unroll(net.thetas()).equal(result.params)
     assert values_in("run")["histograms/weights/layer_1"][-1][1].histo.max == net.weights[0].max().item()
 
 
