@@ -1,6 +1,6 @@
 """The shape of a network, apart from its weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -44,3 +44,8 @@ class Architecture:
     @property
     def parameter_count(self) -> int:
         return sum(rows * columns for rows, columns in self.theta_shapes)
+
+
+def hidden_text(hidden: Sequence[int]) -> str:
+    """As `--hidden` takes it."""
+    return ",".join(map(str, hidden or [0]))

@@ -4,6 +4,7 @@ import html
 import io
 import json
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -74,6 +75,11 @@ def assert_same_run(actual, expected):
     assert summary(actual) | {"seconds": 0} == summary(expected) | {"seconds": 0}
     assert logged(actual) == logged(expected)
     np.testing.assert_equal(pictures(actual), pictures(expected))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def eventually(attempt):

@@ -18,7 +18,6 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import redirect_stdout
@@ -27,7 +26,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from run_helpers import SAVED, eventually, tensorboard
+from run_helpers import SAVED, eventually, free_port, tensorboard
 
 from bp_torch.cli import main
 
@@ -80,8 +79,7 @@ def shell(line, **variables):
 
 def on_loopback():
     """torchrun takes any option from a variable whose name starts with PET_."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(server.getsockname()[1])}
+    address = {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(free_port())}
     return address | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ import rank_program
 import torch
 from data_helpers import shop_rows, trained, write
 from helpers import assert_same, twins
-from run_helpers import eventually, logged, summary
+from run_helpers import eventually, free_port, logged, summary
 
 import bp_torch as bp
 
@@ -23,11 +22,6 @@ pytestmark = [pytest.mark.usefixtures("in_an_empty_folder"), pytest.mark.skipif(
 ROOT = Path(__file__).resolve().parents[1]
 TRAIN = ROOT / "scripts" / "train.py"
 ENDLESS = ("--optimizer", "gd", "--learning-rate", 0.01, "--lambda", 0.1, "--dtype", "float64", "--iterations", 10**6)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager

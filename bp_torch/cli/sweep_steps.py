@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
+from bp_torch.architecture import hidden_text
 from bp_torch.choices import SWEPT_LAMS
 from bp_torch.cli import launch, resume
 from bp_torch.cli.options import device_of, recipe_of, settle_limit
@@ -13,7 +14,7 @@ from bp_torch.cli.result import print_result
 from bp_torch.errors import InputError, whole_number
 from bp_torch.runs.folder import CURVE, Folder
 from bp_torch.signals import HeldSignals
-from bp_torch.sweeps.grid import Grid, Hidden, hidden_text
+from bp_torch.sweeps.grid import Grid, Hidden
 
 if TYPE_CHECKING:
     from bp_torch.sweeps.results import Sweep
@@ -64,8 +65,7 @@ def _sweep(folder: Folder, grid: Grid, options: argparse.Namespace) -> "Sweep":
         return start.random_network(shapes[hidden], seed, X.dtype, device)
 
     training_of = partial(start.training, options, data, given)
-    scale = 1.0 if data.encoding is None else data.encoding.label.scale
-    sweeper = Sweeper(grid, network_of, training_of, "accuracy" if data.classes else "rmse", scale)
+    sweeper = Sweeper(grid, network_of, training_of, "accuracy" if data.classes else "rmse", data.label_scale)
     print(
         f"Training {len(grid):,} networks on {len(X):,} rows with {options.optimizer}, on {device.type}",
         file=sys.stderr,

@@ -40,6 +40,11 @@ class Dataset:
     place_wording: str = "row {}"
 
     @property
+    def label_scale(self) -> float:
+        """From a standardised quantity back to its own units."""
+        return 1.0 if self.encoding is None else self.encoding.label.scale
+
+    @property
     def has_known_label(self) -> Tensor:
         """For each validation row. A file's own set may have classes that training lacks."""
         return self.sets["validation"].y >= (0 if self.classes else -torch.inf)

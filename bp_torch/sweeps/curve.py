@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bp_torch.sweeps.grid import hidden_text
+from bp_torch.architecture import hidden_text
 from bp_torch.sweeps.results import Setting, Sweep
 
 _MOST_TICKS = 12

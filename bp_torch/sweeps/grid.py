@@ -28,11 +28,6 @@ class Grid:
         return len(self.lams) * len(self.hidden) * len(self.seeds)
 
 
-def hidden_text(hidden: Hidden) -> str:
-    """As `--hidden` takes it."""
-    return ",".join(map(str, hidden or [0]))
-
-
 def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
 

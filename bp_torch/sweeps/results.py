@@ -8,9 +8,10 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from bp_torch.architecture import hidden_text
 from bp_torch.network import Network
 from bp_torch.solvers.stops import StopReason
-from bp_torch.sweeps.grid import Hidden, hidden_text
+from bp_torch.sweeps.grid import Hidden
 from bp_torch.table import table
 
 _TITLES = {"accuracy": "accuracy", "rmse": "RMS error", "cost": "cost"}

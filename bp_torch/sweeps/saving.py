@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
+from bp_torch.architecture import hidden_text
 from bp_torch.data.dataset import Dataset
 from bp_torch.objective import unroll
 from bp_torch.runs.checkpoint import settings_of
@@ -18,7 +19,6 @@ from bp_torch.runs.summary import summary_of, write_summary
 from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sweeps.curve import validation_curve
-from bp_torch.sweeps.grid import hidden_text
 from bp_torch.sweeps.results import Member, Setting, Sweep
 from bp_torch.sweeps.sweeper import Sweeper
 from bp_torch.training import Progress

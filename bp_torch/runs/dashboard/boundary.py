@@ -5,13 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
-from bp_torch.network import Network
 from bp_torch.runs.dashboard.canvas import HEIGHT, INK, WIDTH, faded
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marked
 from bp_torch.runs.dashboard.plot import Key, Plot, colour, corners
-from bp_torch.runs.scores import blocks, probabilities
 
 _MOST_POINTS = 400  # of each set
 _MOST_IN_THE_KEY = 16
@@ -19,15 +18,16 @@ _MOST_WORK = 10**9  # points of the grid times parameters
 _BANDS = 5  # of confidence
 
 
-def boundary(net: Network, sets: Mapping[str, Marked], legend: Legend) -> Image.Image:
+def boundary(params: Tensor, sets: Mapping[str, Marked], legend: Legend) -> Image.Image:
     """The ground has the colour of the predicted class, and is paler where the network is less sure."""
     examples = {name: _some_rows(rows) for name, rows in sets.items()}
     low, high = corners(np.concatenate([X for X, _ in examples.values()]))
-    cell = np.clip((WIDTH * HEIGHT * net.architecture.parameter_count / _MOST_WORK) ** 0.5, 2, 10)  # pixels
+    cell = np.clip((WIDTH * HEIGHT * len(params) / _MOST_WORK) ** 0.5, 2, 10)  # pixels
     counts = int(WIDTH / cell), int(HEIGHT / cell)
     across, down = (low[j] + (np.arange(count) + 0.5) / count * (high[j] - low[j]) for j, count in enumerate(counts))
-    grid = torch.from_numpy(np.stack(np.meshgrid(across, down[::-1]), -1).reshape(-1, 2)).to(net.weights[0])
-    answers = [torch.stack([*probabilities(net, block).max(1)]) for block in blocks(net, grid)]
+    grid = torch.from_numpy(np.stack(np.meshgrid(across, down[::-1]), -1).reshape(-1, 2)).to(params)
+    blocks = grid.split(sets["train"].objective.block_rows)
+    answers = [torch.stack([*sets["train"].probabilities(params, block).max(1)]) for block in blocks]
     sureness, classes = torch.cat(answers, 1).nan_to_num().cpu().numpy().reshape(2, len(down), len(across))
 
     colours = [colour(k) for k in range(legend.class_count)]

@@ -29,7 +29,7 @@ class Events:
     """
 
     def __init__(self, folder: Path, step: int, position: Position | None) -> None:
-        earlier = {int(found[1]): path for path in folder.iterdir() if (found := EVENTS.fullmatch(path.name))}
+        earlier = _files_in(folder)
         is_adding = position is None and bool(earlier)
         self._number = max(earlier, default=-1) + (not is_adding)
         self._path = folder / f"events.out.tfevents.{self._number:06}.bp_torch"
@@ -60,9 +60,9 @@ class Events:
         self._write(step=step, summary=summary)
 
     def curves(self) -> Curves:
-        """The whole run's scalars. TensorBoard's reader would take 50 times as long, over its checksums."""
+        """The whole run's scalars. TensorBoard's reader would check every picture's bytes, in pure Python."""
         found: Curves = {}
-        for path in sorted(path for path in self._path.parent.iterdir() if EVENTS.fullmatch(path.name)):
+        for path in _files_in(self._path.parent).values():
             content, start = path.read_bytes(), 0
             with suppress(DecodeError):  # TensorBoard, too, stops reading a file where it is damaged
                 while start < len(content):
@@ -82,3 +82,8 @@ class Events:
         with writing(self._path):
             self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
             self._file.flush()
+
+
+def _files_in(folder: Path) -> dict[int, Path]:
+    """By their numbers, in order."""
+    return {int(found[1]): path for path in sorted(folder.iterdir()) if (found := EVENTS.fullmatch(path.name))}

@@ -18,7 +18,7 @@ class Legend:
         self.image, self.class_count = data.image, len(data.classes)
         self.has_categories = bool(data.encoding and data.encoding.categories)
         label = data.encoding and data.encoding.label
-        self.label_mean, self.label_scale = (label.mean, label.scale) if label else (0.0, 1.0)
+        self.label_mean = label.mean if label else 0.0
         self._classes = (label and label.spellings) or data.class_names or data.classes
 
     def feature_label(self, j: int) -> str:

@@ -10,6 +10,7 @@ from bp_torch import equations
 from bp_torch.data.dataset import Dataset
 from bp_torch.errors import InputError
 from bp_torch.objective import Objective, weights_and_biases
+from bp_torch.runs.scores import probabilities_at
 from bp_torch.tensors import class_indices
 from bp_torch.training import Training
 
@@ -56,9 +57,12 @@ class Marked(NamedTuple):
         return Marks(each_row, torch.cat(classes) if classes else None, scores)
 
     def logits(self, params: Tensor, X: Tensor) -> Tensor:
-        """For a few of the rows, which may be sparse."""
+        """For any rows, which may be sparse."""
         W, b = weights_and_biases(params, self.objective.architecture)
         return equations.forward(W, b, self.objective.g, X.mT)[0][-1].mT
+
+    def probabilities(self, params: Tensor, X: Tensor) -> Tensor:
+        return probabilities_at(self.logits(params, X), self.objective.architecture.output)
 
     def predictions(self, z: Tensor) -> Tensor:
         return z.exp() if self.objective.kind == "poisson" else self.objective.g[-1].forward(z.T).T
@@ -70,9 +74,9 @@ def marked_sets(training: Training, data: Dataset) -> dict[str, Marked]:
     if training.validation is None and "validation" in data.sets:
         with suppress(InputError):  # rows that all weigh nothing have no cost, and training does not need them
             objectives["validation"] = training.objective_on(data.validation_rows())
-    sets, scale = {}, 1.0 if data.encoding is None else data.encoding.label.scale
+    sets = {}
     for name, objective in objectives.items():
         if objective is not None:
             rows = len(data.sets[name].y) if name in data.sets else objective.m
-            sets[name] = Marked(objective, objective.labels if data.classes else None, rows, scale)
+            sets[name] = Marked(objective, objective.labels if data.classes else None, rows, data.label_scale)
     return sets

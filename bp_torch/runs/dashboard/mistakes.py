@@ -12,7 +12,6 @@ from bp_torch.runs.dashboard.heat_map import Axis, with_counts
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marked, Marks
 from bp_torch.runs.dashboard.plot import Plot, corners
-from bp_torch.runs.scores import probabilities_at
 
 _WORST, _IN_A_LINE = 12, 6
 _MOST_CLASSES = 26
@@ -34,7 +33,7 @@ def mistakes(params: Tensor, rows: Marked, marks: Marks, legend: Legend, name: s
     found = [values.picture("mistakes/confusion_matrix", _confusion(true, given, legend, tally))]
 
     X = rows.objective.X[torch.from_numpy(worst).to(marks.costs.device)] if len(worst) else None
-    chances = [] if X is None else probabilities_at(rows.logits(params, X), rows.objective.architecture.output).tolist()
+    chances = [] if X is None else rows.probabilities(params, X).tolist()
     lines = [
         [
             legend.row(i),
@@ -107,7 +106,7 @@ def _of_quantities(params: Tensor, rows: Marked, marks: Marks, legend: Legend, n
     chosen = torch.from_numpy(np.r_[worst, np.setdiff1d(others, worst)]).to(marks.costs.device)
     predicted = rows.predictions(rows.logits(params, rows.objective.X[chosen]))
     both = torch.stack([rows.objective.targets.T[chosen], predicted]).double()
-    both = both * legend.label_scale + legend.label_mean
+    both = both * rows.scale + legend.label_mean
     true, given, errors = torch.cat([both, both[:1] - both[1:]]).cpu().numpy()
     lines = [
         [legend.row(row) + f", output {k}" * (outputs > 1), *(f"{each[i, k]:.6g}" for each in (true, given, errors))]

@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams import api_pb2, plugin_data_pb2, summary_v2
 from tensorboard.plugins.hparams import metadata as hparams
 
 import bp_torch
+from bp_torch.architecture import hidden_text
 from bp_torch.runs.dashboard import values
 
 # Each chart has a line for every tag that begins with its pattern.
@@ -69,7 +70,7 @@ def row(settings: Mapping[str, Any], score: str | None) -> list[values.Value]:
     for name, title in sorted(_RESULTS.items(), key=lambda each: each[0].endswith(unlikely)):
         columns.metric_infos.add(name={"tag": f"result/{name}"}, display_name=title)
     metadata = hparams.create_summary_metadata(plugin_data_pb2.HParamsPluginData(experiment=columns))
-    given = {**settings, "hidden": ",".join(map(str, settings["sizes"][1:-1])) or "0"}
+    given = {**settings, "hidden": hidden_text(settings["sizes"][1:-1])}
     own = {name: given[name] for name in _WORDS + _NUMBERS if given.get(name) is not None}
     # With no id of its own, the row takes the run's name, and runs with equal settings stay apart.
     start = summary_v2.hparams_pb(own, trial_id="")

@@ -4,8 +4,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from bp_torch.architecture import Architecture
 from bp_torch.images import ImageFormat
-from bp_torch.network import Network
+from bp_torch.objective import weights_and_biases
 from bp_torch.runs.dashboard import heat_map
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.pictures import hidden_units
@@ -14,10 +15,11 @@ _MOST_VALUES = 200_000  # in the tiles of one picture. Weights hardly compress
 _MOST_FEATURES, _MOST_UNITS = 24, 50
 
 
-def first_layer(net: Network, legend: Legend) -> Image.Image:
+def first_layer(params: Tensor, shape: Architecture, legend: Legend) -> Image.Image:
+    W, _ = weights_and_biases(params, shape)
     if legend.image is not None:
-        return _tiles(net.weights[0], legend.image)
-    return _by_feature(net.weights[0], legend, "hidden" if len(net.layers) > 1 else "output")
+        return _tiles(W[0], legend.image)
+    return _by_feature(W[0], legend, "hidden" if len(W) > 1 else "output")
 
 
 def _tiles(weights: Tensor, image: ImageFormat) -> Image.Image:

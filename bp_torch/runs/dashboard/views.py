@@ -13,7 +13,7 @@ from bp_torch.runs.dashboard.layers import Layers
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marks, marked_sets
 from bp_torch.runs.dashboard.mistakes import mistakes
-from bp_torch.training import Progress, Training, store
+from bp_torch.training import Progress, Training
 
 # Training rows times parameters. Past it, the passes that score them are a noticeable part of a full-batch run.
 _DEAR_TO_SCORE = 2 * 10**8
@@ -25,7 +25,7 @@ class Views:
     """They never look at the test set, so that nothing is tuned to it."""
 
     def __init__(self, training: Training, data: Dataset) -> None:
-        self._net, self._objective, shape = training.net, training.objective, training.net.architecture
+        self._objective, shape = training.objective, training.objective.architecture
         self._layers, self._legend, self._sets = Layers(self._objective), Legend(data), marked_sets(training, data)
         is_dear = self._objective.m * shape.parameter_count > _DEAR_TO_SCORE and not training.recipe.is_stochastic
         self._schedules = {"train": schedule.has_dear_scores if is_dear else schedule.has_scores}
@@ -57,15 +57,16 @@ class Views:
         """With the histograms and the list of mistakes."""
         if not is_due(schedule.has_histograms):
             return []
-        net, legend, found = self._net, self._legend, self._layers.histograms(params)
-        store(params, net)
+        legend, found = self._legend, self._layers.histograms(params)
         if is_due(schedule.has_charts if legend.image is None else schedule.has_tiles):
-            found.append(values.picture("hidden_units", units.first_layer(net, legend)))
+            found.append(
+                values.picture("hidden_units", units.first_layer(params, self._objective.architecture, legend))
+            )
         if is_due(schedule.has_mistakes):
             *_, (name, rows) = self._sets.items()
             found += mistakes(params, rows, self._marks(name, params), legend, "training" if name == "train" else name)
         if self._has_plane and is_due(schedule.has_charts):
-            found.append(values.picture("mistakes/decision_boundary", boundary(net, self._sets, legend)))
+            found.append(values.picture("mistakes/decision_boundary", boundary(params, self._sets, legend)))
         return found
 
     def scores(self, params: Tensor) -> dict[str, Tensor]:
