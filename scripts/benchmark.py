@@ -2,9 +2,7 @@
 
 import argparse
 import os
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +17,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import checkers
 import dropin
-import epochs
 import peers
 import ranks
 import sweeps
@@ -28,16 +25,17 @@ import torch
 from checkpoints import checkpoints
 from dashboard import dashboard
 from faults import FAULTS
+from grid.cells import grid
 from timing import report, timed
-from to_target import digits_task, starting_weights, training
+from to_target import digits_task, training
 
 import bp_torch as bp
 from bp_torch import products
 
 
 def gradient(task: peers.Task, repeats: int) -> None:
-    start = starting_weights(task, seed=0)
-    manual, autograd = peers.network(start), peers.network(start, backward="autograd")
+    start = task.start(0)
+    manual, autograd = task.network(start), task.network(start, "autograd")
     default = products.kernel
 
     def backward(net: bp.Network, kernel: str, cost: Callable[[], torch.Tensor], times: int) -> None:
@@ -65,23 +63,6 @@ def gradient(task: peers.Task, repeats: int) -> None:
     fastest_stock = min(median(times[name]) for name in stock)
     rows = [(name, median(seconds)) for name, seconds in times.items()]
     report("net.cost(X, y).backward()", rows, "Speed beside the faster stock", lambda s: fastest_stock / s)
-
-
-def command(task: peers.Task, repeats: int) -> None:
-    script = str(Path(__file__).resolve().with_name("train.py"))
-    commands = {
-        'python -c "import torch"': ["-c", "import torch"],
-        "python scripts/train.py": [script, "--device", task.X.device.type],
-        "python scripts/train.py --help": [script, "--help"],
-    }
-    times = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        for _ in range(repeats):
-            for name, arguments in commands.items():
-                run = partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-                times[name].append(timed(run)[0])
-    rows = [(name, median(seconds)) for name, seconds in times.items()]
-    report("The whole command", rows, "Time beside the import", lambda s: s / rows[0][1])
 
 
 def checker(task: peers.Task, repeats: int) -> None:
@@ -139,16 +120,18 @@ def faults(task: peers.Task, repeats: int) -> None:
 
 def main() -> None:
     every = (
-        *(training, gradient, sweeps.sweeps, sweeps.stack, ranks.ranks),
-        *(epochs.epochs, dropin.estimators, dropin.predicting, dropin.scores),
-        *(command, dashboard, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
+        *(grid, training, gradient, sweeps.sweeps, sweeps.stack, ranks.ranks),
+        *(dropin.estimators, dropin.scores),
+        *(dashboard, checkpoints, tables.reading, tables.rows, tables.quality, checker, faults),
     )
-    sections = {section.__name__: section for section in every}
+    sections: dict[str, Callable[[peers.Task, int], None]] = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, help="run one section")
+    parser.add_argument("--cell", default="", help="run only the grid's cells whose names contain this")
     parser.add_argument("--repeats", type=int, default=15, help="starting weights, or runs, for each median")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     options = parser.parse_args()
+    sections["grid"] = partial(grid, only=options.cell)
     if options.repeats < 1:
         parser.error(f"--repeats is {options.repeats}; expected 1 or more")
     if options.device == "cuda" and not torch.cuda.is_available():

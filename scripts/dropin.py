@@ -32,34 +32,9 @@ def estimators(task: Task, repeats: int) -> None:
         is_long = len(data[2]) > 10_000  # a fit takes minutes, and is quicker on every thread than on one
         entries |= by_blas_threads("peer", partial(fit, MLPClassifier, data), tries_one=not is_long)
         results = contest(entries, 1 if is_long else max(1, repeats // 3), warm_up=not is_long)
-        cells = {key: f"{seconds:.3g} s ({score:.1%})" for key, (seconds, score) in results.items()}
+        cells = {key: f"{seconds:.3g} s ({score:.1%})" for key, (seconds, score, _) in results.items()}
         own = [f"{cells[key]} | {results['peer'][0] / results[key][0]:.2f}x" for key in ("auto", "adam")]
         print(f"| {name} | {cells['peer']} | {' | '.join(own)} |", flush=True)
-
-
-def predicting(task: Task, repeats: int) -> None:
-    from sklearn.datasets import load_breast_cancer
-    from sklearn.neural_network import MLPClassifier
-
-    from bp_torch.estimators import BackpropClassifier
-
-    def predict(model: Any, rows: Any, times: int, _: int) -> Callable[[], float]:
-        for _ in range(times):
-            model.predict(rows)
-        return lambda: 0.0  # there is nothing to score
-
-    digits, labels = task.X.cpu().numpy(), task.y.cpu().numpy()
-    sets = {"digits, float32": (digits, labels), "digits, float64": (digits.astype(float), labels)}
-    print("\n| predict | Rows | MLPClassifier | bp_torch | Faster by |\n| --- |" + " ---: |" * 4)
-    for name, (X, y) in (sets | {"breast cancer": load_breast_cancer(return_X_y=True)}).items():
-        with warnings.catch_warnings(action="ignore"):
-            theirs, ours = (make(max_iter=5, random_state=0).fit(X, y) for make in (MLPClassifier, BackpropClassifier))
-        for count, times in ((100_000, 1), (1, 200)):
-            rows = X[np.arange(count) % len(X)]
-            entries = by_blas_threads("peer", partial(predict, theirs, rows, times))
-            results = contest(entries | {("ours", ""): partial(predict, ours, rows, times)}, max(1, repeats // 2))
-            peer, own = (1000 * results[key][0] / times for key in ("peer", "ours"))
-            print(f"| {name} | {count:,} | {peer:.3g} ms | {own:.3g} ms | {peer / own:.2f}x |", flush=True)
 
 
 def scores(task: Task, repeats: int) -> None:

@@ -8,19 +8,18 @@ from typing import Any
 
 import peers
 import torch
-from timing import Entry, contest, report, timed
-from to_target import SIZES, checked_accuracy, starting_weights
+from peers import Weights
+from timing import Best, Entry, contest, report, timed
 
 import bp_torch as bp
 
-Weights = Sequence[Any]
 Many = Callable[[], Sequence[Weights]]
 """Trains a network from each seed on one task."""
 
 
 def sweeps(task: peers.Task, repeats: int) -> None:
     # At a low λ the minima differ more, and a peer may never come within a few per cent of ours.
-    least = bp.sweep(task.X, task.y, [0.3, 1, 3, 10], [SIZES[1:-1]], 3, validation=0).settings
+    least = bp.sweep(task.X, task.y, [0.3, 1, 3, 10], [task.hidden], 3, validation=0).settings
     several = [
         replace(task, lam=each.lam, target_cost=round(1.15 * mean(member.cost for member in each.members), 2))
         for each in least
@@ -57,7 +56,7 @@ def stack(task: peers.Task, repeats: int) -> None:
 
         together(0)
         found = contest({("bp.sweep", ""): together, ("bp.fit in a loop", ""): in_a_loop}, max(1, repeats // 5), False)
-        rows = [(f"{name} (mean cost {cost:.4f})", seconds) for name, (seconds, cost) in found.items()]
+        rows = [(f"{name} (mean cost {cost:.4f})", seconds) for name, (seconds, cost, _) in found.items()]
         title = f"64 networks on 1000 rows of {features} features, {classes} classes"
         report(title, rows, "bp.sweep is faster by", partial(lambda ours, seconds: seconds / ours, rows[0][1]))
 
@@ -78,20 +77,20 @@ def _on_a_cpu(tasks: Sequence[peers.Task], seeds: int, repeats: int) -> None:
 
 def _ours(task: peers.Task, seeds: int) -> Many:
     def train() -> list[Weights]:
-        limits = {"iterations": peers.MAX_ITERATIONS, "target_cost": task.target_cost}
-        found = bp.sweep(task.X, task.y, [task.lam], [SIZES[1:-1]], seeds, validation=0, **limits)  # type: ignore[arg-type]
+        limits = {"iterations": task.iterations, "target_cost": task.target_cost}
+        found = bp.sweep(task.X, task.y, [task.lam], [task.hidden], seeds, validation=0, **limits)  # type: ignore[arg-type]
         return [list(member.network.parameters()) for member in found.members]
 
     return train
 
 
 def _looped(task: peers.Task, train: peers.Trainer, seeds: int) -> Many:
-    starts = [starting_weights(task, seed) for seed in range(seeds)]
+    starts = [task.start(seed) for seed in range(seeds)]
     return lambda: list(map(train, starts))
 
 
 def _mapped(task: peers.Task, train: peers.Trainer, seeds: int) -> Many:
-    starts = [torch.stack(each) for each in zip(*(starting_weights(task, seed) for seed in range(seeds)), strict=True)]
+    starts = [torch.stack(each) for each in zip(*(task.start(seed) for seed in range(seeds)), strict=True)]
     return lambda: list(zip(*train(starts), strict=True))
 
 
@@ -109,22 +108,22 @@ def _entry(tasks: Sequence[peers.Task], trainers: Sequence[Many]) -> Entry:
 
 def _accuracy(tasks: Sequence[peers.Task], found: Sequence[Sequence[Weights]]) -> float:
     pairs = zip(tasks, found, strict=True)
-    return mean(checked_accuracy(task, weights, ("a sweep", "")) for task, own in pairs for weights in own)
+    return mean(task.checked_score(weights) for task, own in pairs for weights in own)
 
 
 def _grid_search(tasks: Sequence[peers.Task], seeds: int) -> Entry:
     """On one split that trains on every row, and with no refit. A worker for each core stays alive throughout."""
-    from grid_member import GridMember
+    from search_member import GridMember
     from sklearn.model_selection import GridSearchCV
 
-    X, Y, rows = tasks[0].X.numpy(), tasks[0].one_hot.numpy(), torch.arange(len(tasks[0].X)).numpy()
+    X, y, rows = tasks[0].X.numpy(), tasks[0].y.numpy(), torch.arange(len(tasks[0].X)).numpy()
     grid = [{"lam": [each.lam], "target_cost": [each.target_cost], "seed": range(seeds)} for each in tasks]
     search = GridSearchCV(
         GridMember(), grid, cv=[(rows, rows)], refit=False, n_jobs=torch.get_num_threads(), error_score="raise"
     )
-    return lambda _: partial(mean, search.fit(X, Y).cv_results_["mean_test_score"].tolist())
+    return lambda _: partial(mean, search.fit(X, y).cv_results_["mean_test_score"].tolist())
 
 
-def _report(title: str, found: dict[str, tuple[float, float]]) -> None:
-    rows = [(f"{name} (accuracy {accuracy:.2%})", seconds) for name, (seconds, accuracy) in found.items()]
+def _report(title: str, found: dict[str, Best]) -> None:
+    rows = [(f"{name} (accuracy {accuracy:.2%})", seconds) for name, (seconds, accuracy, _) in found.items()]
     report(title, rows, "bp.sweep is faster by", lambda seconds: seconds / rows[0][1])

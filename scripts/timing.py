@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 
@@ -14,6 +14,14 @@ PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
 
 Entry = Callable[[int], Callable[[], float]]
 """From a seed, it does the work to be timed, and gives what will score the result."""
+
+
+class Best(NamedTuple):
+    """A contestant's quickest setting, with its median time and mean score."""
+
+    seconds: float
+    score: float
+    setting: str
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -37,10 +45,8 @@ def by_blas_threads(name: str, entry: Entry, tries_one: bool = True) -> dict[tup
     return {(name, str(n)): partial(limited, n) for n in sorted({torch.get_num_threads(), *[1] * tries_one})}
 
 
-def contest(
-    entries: Mapping[tuple[str, str], Entry], repeats: int, warm_up: bool = True
-) -> dict[str, tuple[float, float]]:
-    """Entries are by contestant and setting. For each contestant, the median time and mean score of its quickest."""
+def contest(entries: Mapping[tuple[str, str], Entry], repeats: int, warm_up: bool = True) -> dict[str, Best]:
+    """Entries are by contestant and setting."""
     times, scores = defaultdict(list), defaultdict(list)
     for seed in range(-warm_up, repeats):
         for key, entry in entries.items():
@@ -49,7 +55,8 @@ def contest(
             if seed >= 0:
                 times[key].append(seconds)
                 scores[key].append(score())
-    return {name: min((median(times[k]), mean(scores[k])) for k in entries if k[0] == name) for name, _ in entries}
+    found = {key: Best(median(times[key]), mean(scores[key]), key[1]) for key in entries}
+    return {name: min(found[key] for key in entries if key[0] == name) for name, _ in entries}
 
 
 def report(title: str, rows: Sequence[tuple[str, float]], heading: str, ratio: Callable[[float], float]) -> None:

@@ -1,0 +1,1 @@
+"""The benchmark of every interface, on work of many sizes."""

@@ -1,0 +1,150 @@
+"""The grid's cells for the solvers that search along a line."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import peers
+import torch
+from peers import Task, Trainer, Weights
+from scipy.optimize import minimize
+from timing import Entry, by_blas_threads, timed
+
+import bp_torch as bp
+from bp_torch import equations
+from bp_torch.objective import Objective, unroll
+from grid.race import JAX, OURS, Entries, Outcome, products_alone, race
+
+_SEED = 2027
+_LONG = 2 * 10**9  # rows times parameters, past which there is time for one history only: the longer, which wins there
+
+
+def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
+    """To the task's target or, with none, to 1% above where plain L-BFGS is after so many steps."""
+    start = task.start(_SEED)
+    if not task.target_cost:
+        task.target_cost = 1.01 * task.cost(_plain(replace(task, iterations=steps))(start))
+    task.iterations = 4 * steps
+    is_long = len(task.X) * sum(values.numel() for values in start) > _LONG
+    histories = (40,) if is_long else (40, 10)
+    contestants = {
+        OURS: peers.ours(task),
+        JAX: peers.jax_lbfgs(task, only=[f"history {history}, plain search" for history in histories]),
+        "PyTorch": peers.torch_lbfgs(task, histories=histories),
+        "scikit-learn": peers.sklearn_lbfgs(task),
+    }
+    entries = {(name, key): _entry(task, train, start) for name, each in contestants.items() for key, train in each}
+
+    def on_time(name: str, seconds: float) -> None:
+        """A stock peer that is behind another need not finish; nor, in a long cell, one that is behind JAX."""
+        if name != OURS and (is_long or name != JAX):
+            task.seconds = min(task.seconds, seconds + 0.2)
+
+    outcome = _outcome(task, entries, repeats, on_time)
+    seconds, weights = timed(partial(next(peers.ours(replace(task, target_cost=0, iterations=steps)))[1], start))
+    plain = _plain(replace(task, target_cost=0, iterations=10**6, seconds=seconds))(start)
+    outcome.notes.append(f"{task.cost(weights):.4g} / {task.cost(plain):.4g}")
+    return outcome
+
+
+def headline(task: Task, repeats: int) -> Outcome:
+    """It also sets one evaluation beside the two products with X."""
+    outcome, net = to_a_cost(task, 100, repeats), task.network(task.start(_SEED))
+    objective, params = Objective(net.architecture, task.X, task.y, task.lam, task.kind, task.X), unroll(net.thetas())
+    with torch.inference_mode():
+        seconds = min(timed(partial(objective, params))[0] for _ in range(min(100, 10**6 // len(task.X))))
+    outcome.notes.append(f"an evaluation is {seconds / products_alone(task, first_layer_only=True):.2f}x its products")
+    return outcome
+
+
+def conjugate_gradients(task: Task, repeats: int) -> Outcome:
+    """Neither peer has them, so it is SciPy's on autograd's gradient."""
+    start = task.start(_SEED)
+    entries = {(OURS, ""): _entry(task, next(peers.ours(task, "cg"))[1], start)}
+    return _outcome(task, entries | _stock_under_scipy(task, start, "CG"), repeats)
+
+
+def under_scipy(task: Task, repeats: int) -> Outcome:
+    start, X, y = task.start(_SEED), task.X.numpy(), task.y.numpy()
+
+    def train(start: Weights) -> Weights:
+        function = partial(bp.cost_and_gradient, sizes=task.sizes, X=X, y=y, lam=task.lam)
+        params = _minimised(task, function, unroll(task.network(start).thetas()).numpy(), "L-BFGS-B")
+        parts = params.split([(1 + W.shape[1]) * len(W) for W in start[::2]])
+        thetas = [part.view(-1, len(b)).T for part, b in zip(parts, start[1::2], strict=True)]
+        return list(bp.Network.from_thetas(thetas).parameters())
+
+    entries = by_blas_threads(OURS, _entry(task, train, start))
+    return _outcome(task, entries | _stock_under_scipy(task, start, "L-BFGS-B"), repeats)
+
+
+def _stock_under_scipy(task: Task, start: Weights, method: str) -> dict[tuple[str, str], Entry]:
+    def shaped(params: torch.Tensor) -> Weights:
+        parts = params.to(task.X.dtype).split([values.numel() for values in start])
+        return [part.view_as(values) for part, values in zip(parts, start, strict=True)]
+
+    def train(cost: Callable[..., torch.Tensor], start: Weights) -> Weights:
+        def function(params: Any) -> tuple[float, Any]:
+            vector = torch.from_numpy(params).requires_grad_()
+            J = cost(*shaped(vector))
+            return J.item(), torch.autograd.grad(J, vector)[0].numpy()
+
+        vector = torch.cat([values.flatten() for values in start]).double().numpy()  # SciPy's searches need float64
+        return shaped(_minimised(task, function, vector, method))
+
+    return {
+        (name, f"{layout}, {threads}"): entry
+        for layout, cost in peers.stock_costs(task).items()
+        for (name, threads), entry in by_blas_threads("PyTorch", _entry(task, partial(train, cost), start)).items()
+    }
+
+
+def _minimised(task: Task, function: Callable[[Any], tuple[float, Any]], start: Any, method: str) -> torch.Tensor:
+    see, last = task.finish_line(), np.array(start)
+
+    def watched(params: Any) -> tuple[float, Any]:
+        found, last[:] = function(params), params
+        see(found[0])
+        return found
+
+    with suppress(peers.Finished):
+        minimize(watched, start, method=method, jac=True, tol=0, options={"maxiter": task.iterations})
+    return torch.from_numpy(last)
+
+
+def _plain(task: Task) -> Trainer:
+    return next(peers.torch_lbfgs(task, histories=[30]))[1]
+
+
+def _entry(task: Task, train: Trainer, start: Weights) -> Entry:
+    def score(weights: Weights) -> float:
+        return task.score(weights) if task.cost(weights) <= task.target_cost + 1e-6 else math.nan
+
+    return lambda _: partial(score, train(start))
+
+
+def _outcome(task: Task, entries: Entries, repeats: int, *on_time: Any) -> Outcome:
+    best = race(entries, repeats, *on_time)
+    if OURS not in best:
+        raise SystemExit(f"bp_torch did not reach a cost of {task.target_cost}")
+    with _counting_rows(task) as rows:
+        entries[OURS, best[OURS].setting](0)
+    return Outcome(best, products_alone(task) * sum(rows) / len(task.X))
+
+
+@contextmanager
+def _counting_rows(task: Task) -> Iterator[list[int]]:
+    """An evaluation on a sample counts for its share of the rows."""
+    rows, gradients = [], equations.gradients
+
+    def counted(delta: torch.Tensor, a: torch.Tensor) -> Any:
+        rows.append(delta.numel() // delta.shape[-2] // (len(task.sizes) - 1))
+        return gradients(delta, a)
+
+    with patch.object(equations, "gradients", counted):
+        yield rows
