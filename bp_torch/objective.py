@@ -20,6 +20,7 @@ from bp_torch.tensors import Array, Rows, as_inputs, as_targets, as_tensor, clas
 _BLOCK_VALUES_ON_CPU = 2**22
 _BLOCK_VALUES_ELSEWHERE = 2**27
 _BLOCKS_IN_A_STACK = 4  # its block is so many times as large; from 2 to 8 the time moves by under a tenth
+_RECORDED_ON_CPU, _RECORDED_ELSEWHERE = 2**19, 2**23  # parameters and activations
 _LEAST_MEAN = 1e-6  # under a logarithm
 
 
@@ -121,7 +122,7 @@ class Objective:
     def with_lambda(self, lam: float | Tensor) -> Self:
         """On the same rows. Given a column, it takes a stack of networks: a row of parameters for each λ."""
         other = copy.copy(self)
-        vars(other).pop("_blocks", None)
+        vars(other).pop("blocks", None)
         other.lam = lam
         other.block_rows = block_rows(self.architecture, self.targets, len(lam) if isinstance(lam, Tensor) else 1)
         return other
@@ -129,21 +130,19 @@ class Objective:
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
         """J and its unrolled gradient."""
         cost = self.penalty(params)
-        return cost, self.sweep(params, self._blocks, summing_into(cost))
+        return cost, self.sweep(params, self.blocks, summing_into(cost))
 
     def of_rows(self, params: Tensor, rows: Tensor, by_rows: bool = False) -> tuple[Tensor, Tensor]:
         """The mean cost of a mini-batch, without the penalty, and the gradient of both."""
-        cost, blocks = params.new_zeros(()), (self.block(part, 1 / len(rows)) for part in rows.split(self.block_rows))
+        cost = params.new_zeros(params.shape[:-1])
+        blocks = (self.block(part, 1 / len(rows)) for part in rows.split(self.block_rows))
         return cost, self.sweep(params, blocks, summing_into(cost), by_rows)
 
     def sweep(self, params: Tensor, blocks: Iterable[Block], tally: Tally, by_rows: bool = False) -> Tensor:
         """The gradient of these blocks' cost and of the penalty."""
         W, b = weights_and_biases(params, self.architecture, by_rows)
-        # Start from the penalty, which leaves the biases out, and add each block of rows to it.
-        gradient = equations.penalty_gradient(params, self.lam, self.total)
+        gradient = self.penalty_gradient(params)
         grad_W, grad_b = weights_and_biases(gradient, self.architecture, by_rows)
-        for biases in grad_b:
-            biases.zero_()
         for inputs, y, shares in blocks:
             z, a = equations.forward(W, b, self.g, inputs)
             tally(shares, self.cost.value(z[-1], a[-1], y))
@@ -154,9 +153,21 @@ class Objective:
                 grad_b[l].add_(block_b.sum_to_size(b[l].shape))
         return gradient
 
+    def is_worth_recording(self, params: Tensor, rows: int) -> bool:
+        """Whether a sweep of so many rows is small enough that a `tape` saves time, and holds little memory."""
+        values = params.numel() + params.shape[:-1].numel() * rows * sum(self.architecture.sizes[1:])
+        most = _RECORDED_ON_CPU if params.is_cpu else _RECORDED_ELSEWHERE
+        return isinstance(self.X, Tensor) and rows <= self.block_rows and values <= most
+
     def penalty(self, params: Tensor) -> Tensor:
         lam = self.lam if params.ndim == 1 else self.lam[:, 0]
         return equations.penalty(weights_and_biases(params, self.architecture)[0], lam, self.total)
+
+    def penalty_gradient(self, params: Tensor) -> Tensor:
+        gradient = equations.penalty_gradient(params, self.lam, self.total)
+        for biases in weights_and_biases(gradient, self.architecture)[1]:
+            biases.zero_()
+        return gradient
 
     def value(self, params: Tensor) -> float:
         """J alone, for under half the work."""
@@ -201,18 +212,20 @@ class Objective:
 
     def block(self, rows: slice | Tensor, share: float) -> Block:
         """Each of these rows counts for `share` times its weight."""
-        X = self.X[rows]
+        if isinstance(rows, slice):
+            X, y = self.X[rows], self.targets[:, rows]
+        else:  # `index_select` is several times as quick as indexing
+            X = self.X.index_select(0, rows) if isinstance(self.X, Tensor) else self.X[rows]
+            y = self.targets.index_select(1, rows)
         pieces = Pieces(X, self.architecture.sizes, keep_whole=isinstance(self.lam, Tensor))
         shares = pieces.shares(share, like=self.targets)
         if self.weights is not None:
             shares = shares * pieces.cut(self.weights[None, rows])
-        return Block(pieces.cut(X.mT), pieces.cut(self.targets[:, rows]), shares)
+        return Block(pieces.cut(X.mT), pieces.cut(y), shares)
 
     def sample(self, rows: int) -> "Objective":
         """The same cost, without λ, on so many of the rows, written out."""
-        return self._written_out(self._sampled(rows))
-
-    def _written_out(self, chosen: Tensor) -> "Objective":
+        chosen = self._sampled(rows)
         X, y = self.X[chosen].to_dense(), self.targets.index_select(1, chosen).T
         return Objective(self.architecture, X, y, 0, self.kind, like=X)
 
@@ -243,7 +256,7 @@ class Objective:
     def _forward(self, params: Tensor) -> Iterator[tuple[Tensor, Tensor, Block]]:
         """The last z and h(x) of each block."""
         W, b = weights_and_biases(params, self.architecture)
-        for block in self._blocks:
+        for block in self.blocks:
             z, a = equations.forward(W, b, self.g, block.inputs)
             yield z[-1], a[-1], block
 
@@ -251,5 +264,5 @@ class Objective:
         return [slice(start, min(start + self.block_rows, self.m)) for start in range(0, self.m, self.block_rows)]
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
         return [self.block(span, 1 / self.m) for span in self._spans()]

@@ -13,6 +13,7 @@ from bp_torch import products
 from bp_torch.tensors import is_concrete
 
 _PIECES_FOR_EACH_THREAD = 4
+_WORTH_CUTTING = 10_000_000  # multiplications in the first layer
 _SHORTEST = 256  # examples
 _WIDEST_LAYER = 128  # units; MKL shares a wider layer among threads well enough
 
@@ -53,6 +54,6 @@ def _count(X: Tensor, examples: int, sizes: Sequence[int]) -> int:
     if products.kernel != "pieces" or not is_concrete(X) or not X.is_cpu or X.is_sparse:
         return 1
     threads = torch.get_num_threads()
-    if threads == 1 or max(sizes[1:]) > _WIDEST_LAYER or X.numel() * sizes[1] < products.LARGE:
+    if threads == 1 or max(sizes[1:]) > _WIDEST_LAYER or X.numel() * sizes[1] < _WORTH_CUTTING:
         return 1
     return max(1, threads * min(_PIECES_FOR_EACH_THREAD, examples // (threads * _SHORTEST)))

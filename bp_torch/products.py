@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from bp_torch.errors import require_choice
 from bp_torch.tensors import is_concrete
 
-LARGE = 10_000_000  # multiplications; below this, setting up another kernel costs what it saves
+LARGE = 3_000_000  # multiplications; below this, calling oneDNN costs what it saves
 _NARROW = 32  # columns; MKL makes so narrow a product up to three times as quickly from the transposes
 
 
@@ -41,11 +41,11 @@ def product(A: Tensor, B: Tensor) -> Tensor:
     if A.ndim == 3 and B.ndim == 2:  # the networks of a stack share their inputs, and so one product
         rows = A.flatten(0, 1)
         return (product(B.mT, rows.mT).mT if B.shape[1] < _NARROW else product(rows, B)).unflatten(0, A.shape[:2])
-    if _suits_onednn(A, B):
-        return torch.ops.mkldnn._linear_pointwise(A, B.mT, None, "none", [], "")
     if A.ndim == 2 and B.ndim == 3:
         # `@` would fold the pieces of B back into one matrix.
         return torch.bmm(A.expand(B.shape[0], -1, -1), B)
+    if _suits_onednn(A, B):
+        return torch.ops.mkldnn._linear_pointwise(A, B.mT, None, "none", [], "")
     return A @ B
 
 

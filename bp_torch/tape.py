@@ -1,8 +1,8 @@
 """Running the equations once, and then repeating the tensor operations that they made.
 
-On a small batch, most of a step goes on Python, on views and on allocating results. A replay has none of those, and
-takes half the time or less. It does on the CPU what a CUDA graph does on a GPU, under the same rule: the work reads
-fixed tensors, which the caller refills, and must not branch on their values.
+On a small problem, most of a step goes on Python, on views and on allocating results. A replay has none of those, and
+takes as little as half the time. The work must read fixed tensors, which the caller refills, and must not branch on
+their values.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,29 +13,46 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from bp_torch.graphs import graphed
+
 T = TypeVar("T")
 
 _ARITHMETIC: dict[str, Any] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
 _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
-    **{name: getattr(torch, name) for name in ("addmm", "matmul", "sigmoid", "tanh", "exp", "neg", "sign", "xlogy")},
+    **{name: getattr(torch, name) for name in ("addmm", "baddbmm", "bmm", "matmul", "cat", "index_select", "clamp")},
+    **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "exp", "neg", "sign", "xlogy", "pow")},
     **{"softmax": torch.softmax, "log_softmax": torch.log_softmax, "softplus": torch.nn.functional.softplus},
     "relu": partial(torch.clamp_min, min=0),
 }
 _READING_VALUES = {"item", "tolist", "__bool__", "__int__", "__float__"}
 
 
-def recorded(work: Callable[[], T]) -> Callable[[], T]:
-    """Does `work` once. What it returns does that again, and gives the same tensors with new values in them."""
-    with _Recorder() as recorder:
-        result = work()
-    operations = [call.replay() for call in _with_products_merged(recorder.calls)]
+def repeated(work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Callable[[], T]:
+    """`work`, for the device of `like`. A call's tensors may be overwritten by the next call.
 
-    def replay() -> T:
-        for operation in operations:
-            operation()
+    Every call gives the same bits as `work` would, unless it `may_merge` products into sums.
+    """
+    if like.is_cuda:
+        return graphed(work, like.device)
+    replay: Callable[[], T] | None = None
+
+    def repeat() -> T:
+        nonlocal replay
+        if replay is not None:
+            return replay()
+        with _Recorder() as recorder:
+            result = work()
+        calls = _with_products_merged(recorder.calls) if may_merge else recorder.calls
+        replay = partial(_replay, [call.replay() for call in calls], result)
         return result
 
-    return replay
+    return repeat
+
+
+def _replay(operations: list[Callable[[], object]], result: T) -> T:
+    for operation in operations:
+        operation()
+    return result
 
 
 class _Call(NamedTuple):

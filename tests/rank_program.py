@@ -9,7 +9,6 @@ from helpers import examples, twins
 from torch import distributed
 
 import bp_torch as bp
-from bp_torch.ranks import shares
 
 X, y = examples(4400)
 WEIGHTS = X[:, 0].abs() * (torch.arange(len(X)) >= 7)  # those of a small first share are all 0
@@ -18,7 +17,7 @@ HELD = examples(30, seed=1)
 FITS = {
     "lbfgs": ({}, (0, 7, 250, 300)),
     "lbfgs with a rehearsal": ({"sample_weight": WEIGHTS}, (0, 7, 3000, 4400)),
-    "lbfgs with a shared rehearsal": ({}, (0, 2, 3000, 4400)),
+    "lbfgs with an unweighted rehearsal": ({}, (0, 2, 3000, 4400)),
     "cg with an empty share": ({"optimizer": "cg", "class_weight": "balanced"}, (0, 100, 100, 300)),
     "gd with no rows on rank 0": ({"optimizer": "gd", "kind": "squared_error"}, (0, 0, 100, 300)),
     "sgd": ({"optimizer": "sgd", "momentum": 0.9, "batch_size": 16, "sample_weight": WEIGHTS[:60]}, (0, 7, 20, 60)),
@@ -84,7 +83,6 @@ def in_ddp(rank):
 def main():
     distributed.init_process_group("gloo")
     rank, world = distributed.get_rank(), distributed.group.WORLD
-    shares._WORTH_SHARING = 0
     found = {name: fit(name, rank, world) for name in FITS}
     found["to the end"] = fit("lbfgs", rank, world, iterations=500)["end"]
     fit("lbfgs with a rehearsal", rank, world, iterations=4, log_dir=f"from_rank_{rank}")

@@ -144,7 +144,7 @@ def test_the_kronecker_inverse_solves_its_system(inputs, units, rank, seed):
         assert_same(second_moment(A), a @ a.T / 30)
 
     mean, vector = a[:, :1], examples(1, (1 + inputs) * units, seed=seed + 2)[0][0]
-    solution = KroneckerInverse(mean, A, G, damping=a.new_tensor(0.1))(vector)
+    solution = KroneckerInverse.of(mean, A, G, damping=a.new_tensor(0.1))(vector)
     uncentre = torch.eye(1 + inputs, dtype=a.dtype)
     uncentre[1:, :1] = mean
     uncentre = torch.kron(uncentre, torch.eye(units, dtype=a.dtype))

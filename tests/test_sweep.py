@@ -63,7 +63,7 @@ def test_on_the_digits_it_follows_through_rehearsals_kept_and_dropped(device):
     assert_each_follows_its_own_fit(found, X, y, iterations=10)
     # A rehearsal that is kept is one of the ten iterations, and one that is dropped is not.
     firsts = [alone(member, X, y, iterations=1)[1].evaluations for member in found.members]
-    assert min(firsts) == 23 < max(firsts)
+    assert min(firsts) == 1 + 50 + 1 < max(firsts)
 
 
 def test_members_end_as_well_as_they_do_alone(digits, device, kernel):
@@ -111,6 +111,7 @@ def test_one_that_goes_wrong_on_the_way_harms_no_other(monkeypatch):
         return cost, gradient
 
     monkeypatch.setattr(Objective, "__call__", spoilt)
+    monkeypatch.setattr(Objective, "is_worth_recording", lambda *_: False)  # a replay would not call it
     sound, lost = bp.sweep(X, y, [0.1, 2], [[5]], 1, validation=0, iterations=10).members
     assert lost.stop_reason == "diverged" and 0 < lost.iterations < 4
     assert all(theta.isfinite().all() for theta in lost.network.thetas())

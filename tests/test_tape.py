@@ -4,7 +4,7 @@ from helpers import assert_same
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bp_torch.tape import recorded
+from bp_torch.tape import repeated
 
 STEPS = [
     lambda x, y: x @ y,
@@ -32,8 +32,8 @@ def test_a_replay_gives_what_the_work_would_on_new_values(steps):
             value = step(value, y)
         return value
 
-    replay, generator = recorded(work), torch.Generator().manual_seed(0)
-    for _ in range(2):
+    replay, generator = repeated(work, x, may_merge=True), torch.Generator().manual_seed(0)
+    for _ in range(3):
         x.normal_(generator=generator), y.normal_(generator=generator)
         assert_same(replay(), work())
 
@@ -41,4 +41,4 @@ def test_a_replay_gives_what_the_work_would_on_new_values(steps):
 def test_work_that_branches_on_a_value_is_refused():
     x = torch.ones(3)
     with pytest.raises(AssertionError, match="would not see"):
-        recorded(lambda: x * 2 if x.sum() > 0 else x)
+        repeated(lambda: x * 2 if x.sum() > 0 else x, x)()

@@ -16,8 +16,6 @@ from bp_torch.objective import Objective
 from bp_torch.ranks.requests import Requests
 from bp_torch.tensors import Rows, plain_arithmetic
 
-_WORTH_SHARING = 10**8  # rows times parameters
-
 
 class SharedRows(Rows):
     """The rows of rank 0, then those of rank 1, and so on. Every rank makes one, from its own, which may be none."""
@@ -118,40 +116,15 @@ class SharedObjective(Objective):
         self.X.aim_at(self)
 
     def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
-        return _with_penalty(self, params, *self.X.cost_and_gradient(params))
+        cost, gradient = self.X.cost_and_gradient(params)
+        return cost + self.penalty(params), gradient + self.penalty_gradient(params)
 
     def of_rows(self, params: Tensor, rows: Tensor, by_rows: bool = False) -> tuple[Tensor, Tensor]:
         cost, gradient = self.X.cost_and_gradient(params, rows)
-        return cost, gradient + _penalty_gradient(self, params)
+        return cost, gradient + self.penalty_gradient(params)
 
     def value(self, params: Tensor) -> float:
         return self.value_at(self.logits(params).T) + float(self.penalty(params))
 
     def logits_by_block(self, params: Tensor) -> Iterator[tuple[Tensor, slice]]:
         yield self.X.logits(params), slice(None)
-
-    def sample(self, rows: int) -> Objective:
-        chosen = self._sampled(rows)
-        own = self._written_out(chosen)
-        # A sample's rows all weigh the same, and in a batch they would not.
-        is_shared = self.weights is None and rows * self.architecture.parameter_count >= _WORTH_SHARING
-        return _SharedSample(own, self.X, chosen) if is_shared else own
-
-
-class _SharedSample(Objective):
-    """Rank 0 has its rows, for the preconditioner. The rehearsal takes them as a batch, from where they lie."""
-
-    def __init__(self, sample: Objective, shared: SharedRows, rows: Tensor) -> None:
-        vars(self).update(vars(sample))
-        self._shared, self._rows = shared, rows
-
-    def __call__(self, params: Tensor) -> tuple[Tensor, Tensor]:
-        return _with_penalty(self, params, *self._shared.cost_and_gradient(params, self._rows))
-
-
-def _with_penalty(objective: Objective, params: Tensor, cost: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    return cost + objective.penalty(params), gradient + _penalty_gradient(objective, params)
-
-
-def _penalty_gradient(objective: Objective, params: Tensor) -> Tensor:
-    return objective.sweep(params, blocks=(), tally=lambda *_: None)

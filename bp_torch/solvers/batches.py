@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from bp_torch.objective import Block, Objective, weights_and_biases
-from bp_torch.tape import recorded
+from bp_torch.tape import repeated
 
 Evaluator = tuple[Callable[[Tensor], Tensor], Tensor]
 """From a batch's row numbers to its gradient; and where that adds up the batches' costs."""
@@ -86,7 +86,8 @@ class Batches:
         if objective.weights is not None:
             copies.append((objective.weights / size, 0, shares))
         block = Block(inputs.T, targets, shares[None])
-        sweep = recorded(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows))
+        sweep = repeated(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows), like, True)
+        sweep()  # so that every batch is a replay, and rounds alike
 
         def evaluate(rows: Tensor) -> Tensor:
             for source, axis, place in copies:

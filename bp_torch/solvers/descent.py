@@ -9,8 +9,12 @@ from torch import Tensor
 
 from bp_torch.solvers.line_search import Search, Wolfe, begin, judge
 from bp_torch.solvers.scalars import Memory, Scalar, dot, factor, may_hold, norm, scalar, where
+from bp_torch.tape import repeated
 
 _SEARCHES = 2  # that may fail in a row: one that gives up starts afresh, with no history
+
+Evaluator = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""From the parameters to the cost and its gradient."""
 
 
 class Trial(NamedTuple):
@@ -52,9 +56,7 @@ class Descent:
     so a step reads nothing back from an accelerator, and each network of a stack has a line search of its own.
     """
 
-    def __init__(
-        self, objective: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor | Memory, direction: Direction
-    ) -> None:
+    def __init__(self, objective: Evaluator, start: Tensor | Memory, direction: Direction) -> None:
         """`start` is the parameters, or a `snapshot`."""
         self.objective, self.direction = objective, direction
         if not isinstance(start, Tensor):
@@ -77,7 +79,7 @@ class Descent:
 
     def memory(self) -> Memory:
         """After an accepted step, this and `params` settle every later one."""
-        return {f"last.{name}": value for name, value in self._last._asdict().items()} | self.direction.memory()
+        return _named("last", self._last) | self.direction.memory()
 
     def recall(self, memory: Memory) -> None:
         self._last = Trial(*(memory[f"last.{name}"] for name in Trial._fields))
@@ -85,20 +87,32 @@ class Descent:
 
     def snapshot(self) -> Memory:
         """After any step, all that settles the later ones. They change some of it in place."""
-        search = {f"search.{name}": value for name, value in self._search._asdict().items()}
-        point = {"params": self.params, "cost": self.cost, "gradient": self.gradient}
-        return self.memory() | search | point | {"proposal": self._proposal, "failures": self._failures}
+        return self._own() | self.direction.memory()
 
     def restore(self, snapshot: Memory) -> None:
-        self.params, self.cost, self.gradient = snapshot["params"], snapshot["cost"], snapshot["gradient"]
-        self._proposal, self._failures = snapshot["proposal"], snapshot["failures"]
-        self._search = Search(*(snapshot[f"search.{name}"] for name in Search._fields))
-        self.recall(snapshot)
+        self._take(snapshot)
+        self.direction.recall(snapshot)
 
-    @np.errstate(all="ignore")
     def step(self) -> Trial:
         """Try one point."""
         self.direction.prepare(self.params, self.gradient)
+        self._try()
+        return self._last
+
+    def _own(self) -> Memory:
+        """What a step replaces. The direction changes its own tensors in place."""
+        point = {"params": self.params, "cost": self.cost, "gradient": self.gradient}
+        line = {"proposal": self._proposal, "failures": self._failures} | _named("search", self._search)
+        return point | line | _named("last", self._last)
+
+    def _take(self, own: Memory) -> None:
+        self.params, self.cost, self.gradient = own["params"], own["cost"], own["gradient"]
+        self._proposal, self._failures = own["proposal"], own["failures"]
+        self._search = Search(*(own[f"search.{name}"] for name in Search._fields))
+        self._last = Trial(*(own[f"last.{name}"] for name in Trial._fields))
+
+    @np.errstate(all="ignore")
+    def _try(self) -> None:
         proposal, search = self._line()
         step = proposal * factor(search.length, proposal)
         params = self.params + step
@@ -112,7 +126,6 @@ class Descent:
         self.params = where(accepted, params, self.params)
         self.cost = where(accepted, cost, self.cost)
         self.gradient = where(accepted, gradient, self.gradient)
-        return self._last
 
     def _line(self) -> tuple[Tensor, Search]:
         """The line to search along, and how far the search has come: a new one, if the last has ended."""
@@ -122,3 +135,26 @@ class Descent:
         proposal = where(ended, proposal, self._proposal)
         fresh = begin(self.cost, dot(self.gradient, proposal))
         return proposal, Search(*(where(ended, new, old) for new, old in zip(fresh, self._search, strict=True)))
+
+
+class RecordedDescent(Descent):
+    """For an accelerator, which would wait for each of a step's 200 operations to be launched."""
+
+    _replay: Callable[[], Memory] | None = None
+
+    def _try(self) -> None:
+        if self._replay is None:
+            self._places = {name: value.clone() for name, value in self._own().items()}
+            self._replay = repeated(self._try_from_places, self.params)
+        else:
+            torch._foreach_copy_(list(self._places.values()), list(self._own().values()))
+        self._take({name: value.clone() for name, value in self._replay().items()})
+
+    def _try_from_places(self) -> Memory:
+        self._take(self._places)
+        super()._try()
+        return self._own()
+
+
+def _named(prefix: str, values: Trial | Search) -> Memory:
+    return {f"{prefix}.{name}": value for name, value in values._asdict().items()}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from bp_torch.objective import Objective
-from bp_torch.solvers.method import REHEARSAL_EVALUATIONS, Method
+from bp_torch.solvers.method import Method
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.reports import Report, report_of_start, steps_at_once, take_steps, why_stuck
 from bp_torch.solvers.scalars import Memory, packed, unpacked
@@ -19,7 +19,7 @@ class FullBatch:
 
     def __init__(self, objective: Objective, params: Tensor, trainable: Tensor | None, recipe: Recipe) -> None:
         self._method, self._iterations_left = Method(objective, trainable, recipe), recipe.iterations
-        self._rehearsal_is_due = self._method.has_rehearsal
+        self._rehearsal_is_due = self._method.rehearsal_evaluations > 0
         self.descent, self.evaluations = self._method.descent(params), 1
         self._ahead = deque[Report]()
         self._way_back: tuple[Memory, int] = {}, 0  # a snapshot, and the evaluations up to it
@@ -96,9 +96,9 @@ class FullBatch:
     def _rehearse(self) -> bool:
         moved, is_better = self._method.rehearse(self.descent)
         self._rehearsal_is_due = False
-        self.evaluations += REHEARSAL_EVALUATIONS
+        self.evaluations += self._method.rehearsal_evaluations
         if not is_better:
-            self.descent.direction = self._method.direction(self.params)
+            self.descent = self._method.descent(self.params)
             return False
         self.descent, self._at = moved, report_of_start(moved)
         return True

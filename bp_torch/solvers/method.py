@@ -1,23 +1,22 @@
 """Putting a full-batch solver together, for one network or for a stack of them."""
 
 import copy
+from functools import partial
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from bp_torch.objective import Objective, weights_and_biases
-from bp_torch.solvers.descent import Descent, Direction
+from bp_torch.solvers import rehearsal, scalars
+from bp_torch.solvers.descent import Descent, Direction, Evaluator, RecordedDescent
 from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
 from bp_torch.solvers.lbfgs import LBFGS
 from bp_torch.solvers.preconditioner import Preconditioner, sample_rows
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.scalars import Memory, Scalar, scalar
 from bp_torch.sparse import SparseRows
-
-_REHEARSAL_STEPS = 20
-_REHEARSAL_LEAST_LAM = 1.0  # with less, its steps go into fitting the sample's noise
-REHEARSAL_EVALUATIONS = 1 + _REHEARSAL_STEPS + 1  # at the start, the steps, and all the rows at the end
+from bp_torch.tape import repeated
 
 
 class Method:
@@ -25,10 +24,11 @@ class Method:
 
     def __init__(self, objective: Objective, trainable: Tensor | None, recipe: Recipe) -> None:
         self.objective, self._trainable, self._recipe = objective, trainable, recipe
-        self.has_rehearsal = False
+        self.rehearsal_evaluations = 0  # with none, there is no rehearsal
         if recipe.optimizer == "lbfgs":
             self._sample = objective.sample(sample_rows(objective))
-            self.has_rehearsal = objective.m >= 4 * self._sample.m and not isinstance(objective.X, SparseRows)
+            if objective.m >= rehearsal.LEAST_ROWS and not isinstance(objective.X, SparseRows):
+                self.rehearsal_evaluations = rehearsal.plan(objective.m)[0] + 1  # the last is of all the rows
 
     def with_lambda(self, lam: Tensor) -> Self:
         other = copy.copy(self)
@@ -37,11 +37,21 @@ class Method:
 
     def descent(self, start: Tensor | Memory) -> Descent:
         """From these parameters, or from a snapshot."""
-        return self._descend(
-            self.objective, start, self.direction(start if isinstance(start, Tensor) else start["params"])
-        )
+        like = start if isinstance(start, Tensor) else start["params"]
+        objective, trainable, direction = self.objective, self._trainable, self._direction(like)
 
-    def direction(self, like: Tensor) -> Direction:
+        def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
+            cost, gradient = objective(params)
+            return cost, gradient if trainable is None else gradient.mul_(trainable)
+
+        if not objective.is_worth_recording(like, objective.m):
+            return Descent(evaluate, start, direction)
+        assert objective.blocks  # which cuts them now, and not in each replay
+        if scalars.is_on_host(like):
+            return Descent(_recorded(evaluate, like), start, direction)
+        return RecordedDescent(evaluate, start, direction)
+
+    def _direction(self, like: Tensor) -> Direction:
         recipe = self._recipe
         if recipe.optimizer == "lbfgs":
             trainable = like.new_ones(like.shape[-1]) if self._trainable is None else self._trainable
@@ -51,19 +61,14 @@ class Method:
         return SteepestDescent() if recipe.learning_rate is None else FixedRate(recipe.learning_rate)
 
     def rehearse(self, start: Descent) -> tuple[Descent, Scalar]:
-        """Fit the sample for a while. Give a descent from there, and whether the whole set is the better for it.
-
-        The early steps do not need every row. λ also weighs more on fewer rows, which keeps the hidden units from
-        saturating early: on the digits, it saves a third of the full evaluations. It uses up the direction of `start`.
-        """
-        lam = self.objective.lam
-        lam = lam.clamp(min=_REHEARSAL_LEAST_LAM) if isinstance(lam, Tensor) else max(lam, _REHEARSAL_LEAST_LAM)
-        rehearsal = self._descend(self._sample.with_lambda(lam), start.params, start.direction)
-        for _ in range(_REHEARSAL_STEPS):
-            rehearsal.step()
-        moved = self._descend(self.objective, rehearsal.params, start.direction)
+        """A descent from where a rehearsal leads, and whether that is better. It uses up the direction of `start`."""
+        direction = start.direction
+        assert isinstance(direction, LBFGS)
+        params = rehearsal.rehearsed(self.objective, direction.preconditioner, start.params, start.gradient)
+        direction.start_near_a_minimum()
+        moved = type(start)(start.objective, params, direction)
         is_better = (moved.cost < start.cost) & moved.is_finite
-        # If the penalty outweighs the sample, it draws a layer toward zero. The cost is lower there than at random
+        # If the penalty outweighs the rows, it draws a layer toward zero. The cost is lower there than at random
         # weights, but a deep network does not find its way out again.
         for before, after in zip(self._sizes_of_layers(start), self._sizes_of_layers(moved), strict=True):
             is_better = is_better & (after >= before / 2)
@@ -73,9 +78,14 @@ class Method:
         W, _ = weights_and_biases(descent.params, self.objective.architecture)
         return [scalar(torch.linalg.matrix_norm(weights)) for weights in W]
 
-    def _descend(self, objective: Objective, start: Tensor | Memory, direction: Direction) -> Descent:
-        def masked(params: Tensor) -> tuple[Tensor, Tensor]:
-            cost, gradient = objective(params)
-            return cost, gradient if self._trainable is None else gradient.mul_(self._trainable)
 
-        return Descent(masked, start, direction)
+def _recorded(evaluate: Evaluator, like: Tensor) -> Evaluator:
+    place = torch.empty_like(like)
+    replay = repeated(partial(evaluate, place), like)
+
+    def replayed(params: Tensor) -> tuple[Tensor, Tensor]:
+        place.copy_(params)
+        cost, gradient = replay()
+        return cost.clone(), gradient.clone()
+
+    return replayed

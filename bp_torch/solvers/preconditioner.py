@@ -7,6 +7,7 @@ The constants were chosen on the digits and checked on some twenty other problem
 halving or doubling a damping moves the time by 5% or less.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -63,6 +64,7 @@ class Preconditioner:
         self._first_inputs = self._describe(self._inputs, objective.architecture.sizes[1])
         self._steps = self._due = 0
         self._measured_at: Memory = {}
+        self._layers: list[KroneckerInverse] = []
 
     def update(self, params: Tensor, gradient: Tensor) -> None:
         """Call before each step. It measures often at first, while the curvature is changing fast."""
@@ -70,6 +72,9 @@ class Preconditioner:
             self._due += min(_LONGEST_WAIT, 1 + self._steps // 2)
             self._measure(params, gradient)
         self._steps += 1
+
+    def measure_next(self) -> None:
+        self._due, self._measured_at = self._steps, {}
 
     def __call__(self, vector: Tensor) -> Tensor:
         parts = split_layers(vector * self._shrink, self._objective.architecture)
@@ -97,16 +102,25 @@ class Preconditioner:
         delta = [*equations.deltas(W, objective.g, z, a, root + error)[:-1], root]
 
         inputs = [self._first_inputs, *(self._describe(a[l], W[l].shape[-2]) for l in range(1, len(W)))]
-        self._shrink = self._trainable.expand_as(params).clone(memory_format=torch.contiguous_format)
-        for part, layer in zip(weights_and_biases(self._shrink, objective.architecture)[0], inputs, strict=True):
+        shrink = self._trainable.expand_as(params).clone(memory_format=torch.contiguous_format)
+        for part, layer in zip(weights_and_biases(shrink, objective.architecture)[0], inputs, strict=True):
             part.mul_(layer.shrink.mT)
-        damping = _GRADIENT_DAMPING * torch.linalg.vector_norm(gradient * self._shrink, dim=-1, keepdim=True)
+        damping = _GRADIENT_DAMPING * torch.linalg.vector_norm(gradient * shrink, dim=-1, keepdim=True)
         damping += _PENALTY_DAMPING * objective.lam / objective.total + _LEAST_DAMPING
         curvatures = [spectrum(each, self._rank(each.shape[-2] // 2)) for each in delta]
-        self._layers = [
-            KroneckerInverse(layer.mean, layer.covariance, G, damping[..., None])
+        layers = [
+            KroneckerInverse.of(layer.mean, layer.covariance, G, damping[..., None])
             for layer, G in zip(inputs, curvatures, strict=True)
         ]
+        self._keep(shrink, layers)
+
+    def _keep(self, shrink: Tensor, layers: list[KroneckerInverse]) -> None:
+        """In the same memory each time, which is where a recorded step reads them."""
+        if not self._layers:
+            self._shrink, self._layers = shrink, layers
+        for old, new in zip(chain([self._shrink], *self._layers), chain([shrink], *layers), strict=True):
+            if old is not None and new is not None:
+                old.copy_(new)
 
     def _describe(self, a: Tensor, units: int) -> Inputs:
         mean = a.mean(-1, keepdim=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bp_torch.objective import Objective
 from bp_torch.solvers.descent import Descent
-from bp_torch.solvers.method import REHEARSAL_EVALUATIONS, Method
+from bp_torch.solvers.method import Method
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.reports import Report, report_of_start, steps_at_once, take_steps, why_stuck
 from bp_torch.solvers.scalars import packed, read, unpacked
@@ -118,8 +118,8 @@ class Stack:
         start = report_of_start(self._descent)
         self._see(start._replace(is_stuck=~start.is_finite))
         goes_on = self._is_running
-        if method.has_rehearsal and goes_on.any():
-            self._evaluations[goes_on] += REHEARSAL_EVALUATIONS
+        if method.rehearsal_evaluations and goes_on.any():
+            self._evaluations[goes_on] += method.rehearsal_evaluations
             self._descent, is_better = method.rehearse(self._descent)
             goes_on &= read(is_better)[0] > 0
             self._see(report_of_start(self._descent)._replace(accepted=goes_on), among=goes_on)
@@ -156,7 +156,7 @@ class Stack:
     def _narrow(self, descent: Descent, keep: Mask) -> None:
         snapshot, rows = descent.snapshot(), torch.from_numpy(np.flatnonzero(keep)).to(self._params.device)
         for name, value in snapshot.items():
-            if not isinstance(value, int):
+            if getattr(value, "ndim", 0):  # a count is the same for all
                 snapshot[name] = value.index_select(0, rows) if isinstance(value, Tensor) else value[keep]
         self._members, self._wasted = self._members[keep], 0.0
         self._descent = self._members_method().descent(snapshot) if keep.any() else None
