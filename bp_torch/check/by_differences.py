@@ -21,7 +21,7 @@ from bp_torch.check.differences import (
 )
 from bp_torch.check.evidence import Evidence, Probed
 from bp_torch.check.kinks import beside, on_kink
-from bp_torch.check.numbers import norm, random_signs, typical
+from bp_torch.check.numbers import norm, typical
 from bp_torch.check.report import Verdict
 from bp_torch.check.trial import Trial
 
@@ -39,8 +39,7 @@ class Kink(NamedTuple):
 
 
 class ByDifferences:
-    def __init__(self, generator: torch.Generator) -> None:
-        self._generator = generator
+    def __init__(self) -> None:
         self._first_step = FIRST_STEP  # a step that suited one tensor is likely to suit the next
 
     def __call__(self, name: str, trial: Trial) -> Verdict | Evidence:
@@ -50,13 +49,13 @@ class ByDifferences:
         if not isinstance(here, Kink):
             return here
         try:
-            for side in islice(beside(trial, [name], self._generator, _NUDGE), 2):
+            for side in islice(beside(trial, [name], _NUDGE), 2):
                 there = self._at(Line(side, name), _NUDGE / 8) if side.gradients[name].isfinite().all() else here
                 if isinstance(there, Probed):
                     return there
                 if isinstance(there, Kink) or there.status != "right":
                     return here.otherwise
-            return on_kink(trial, name, self._generator)
+            return on_kink(trial, name)
         except OUT_OF_DOMAIN:
             return here.otherwise
 
@@ -70,7 +69,7 @@ class ByDifferences:
         return next((each for each in results if isinstance(each, Verdict) and each.status == "right"), results[0])
 
     def _along(self, line: Line, sizes: Tensor, longest: float | None) -> Verdict | Kink | Probed:
-        direction = sizes * random_signs(line.start, self._generator)
+        direction = sizes * line.trial.signs(line.start)
         rungs = line.search(direction, self._first_step, longest)
         best, unclear = line.best(rungs), _unclear(line, direction, rungs)
         if not longest and is_contradictory(rungs):
@@ -88,7 +87,7 @@ class ByDifferences:
             may_be_rounded = has_steps(rungs) or any(slope.mismatch < best.mismatch / 2 for slope in rungs)
             if flat or (may_be_rounded and not best.agrees):
                 return flat or unclear
-        first, second = (sizes * random_signs(line.start, self._generator) for _ in range(2))
+        first, second = (sizes * line.trial.signs(line.start) for _ in range(2))
         result = _weigh(line, [direction, first, second, first - second / 2], rungs, best)
         return flat if flat and isinstance(result, Verdict) and result.status != "right" else result
 

@@ -1,7 +1,7 @@
 """Judging a low-precision kernel by the float64 autograd of a plain version of it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -11,26 +11,26 @@ from torch import Tensor
 
 from bp_torch.check.evidence import Evidence, Known
 from bp_torch.check.kinks import beside, on_kink
-from bp_torch.check.numbers import finite, norm, peak_index, random_signs, rounding, typical, wide
-from bp_torch.check.report import Verdict
+from bp_torch.check.numbers import finite, norm, rounding, tolerance, typical, wide
+from bp_torch.check.report import Verdict, describe, wrong_entry
 from bp_torch.check.subject import Subject, Tensors
-from bp_torch.check.trial import Trial, describe
+from bp_torch.check.trial import Trial
 from bp_torch.errors import InputError
 
 References = Callable[[torch.dtype], Subject]  # the plain version, in any dtype
 
 
 class ByReference:
-    def __init__(self, references: References, trial: Trial, generator: torch.Generator) -> None:
-        self._generator, self._dtype = generator, trial.narrowest
+    def __init__(self, references: References, trial: Trial) -> None:
+        self._dtype = trial.narrowest
         self._compare = lru_cache(maxsize=3)(lambda trial, dtype: Comparison(trial, references, dtype))
-        self.output_faults = self._compare(trial, self._dtype).output_faults()
+        self.output_faults = list(self._compare(trial, self._dtype).output_faults())
         # A kernel may work in less than the precision of its arguments, as with TF32 or autocast.
         if self.output_faults:
             errors = self._output_errors(trial)
             size = math.hypot(*(norm(finite(wide(output))) for output in trial.outputs.values()))
             dtype = torch.float16 if norm(errors) < torch.finfo(torch.float16).eps * size else torch.bfloat16
-            if not self._compare(trial, dtype).output_faults() and self._are_rounding(errors, trial):
+            if not any(self._compare(trial, dtype).output_faults()) and self._are_rounding(errors, trial):
                 self.output_faults, self._dtype = [], dtype
 
     def __call__(self, name: str, trial: Trial) -> Verdict | Evidence:
@@ -39,24 +39,21 @@ class ByReference:
         if isinstance(here, Verdict):
             return here
         # On a kink the two may pick different slopes, and both be right. The reference's own gradient jumps there.
-        one, other = (self._compare(side, self._dtype) for side in islice(beside(trial, [name], self._generator), 2))
+        one, other = (self._compare(side, self._dtype) for side in islice(beside(trial, [name]), 2))
         index = here.locate()
         jump = abs(float((one.gradients[name][0] - other.gradients[name][0])[index]))
         verdicts = one.judge(name), other.judge(name)
         is_right_beside = all(isinstance(verdict, Verdict) and verdict.status == "right" for verdict in verdicts)
-        return on_kink(trial, name, self._generator) if is_right_beside and jump > 0 else here
+        return on_kink(trial, name) if is_right_beside and jump > 0 else here
 
     def _are_rounding(self, errors: Tensor, trial: Trial) -> bool:
         """Rounding errors are all new at a point close by. Those of a wrong formula are much the same."""
-        nudged = {
-            name: values * (1 + 0.01 * random_signs(values, self._generator)) for name, values in trial.values.items()
-        }
+        nudged = {name: values * (1 + 0.01 * trial.signs(values)) for name, values in trial.values.items()}
         return norm(errors - self._output_errors(trial.at(nudged))) > norm(errors) / 2
 
     def _output_errors(self, trial: Trial) -> Tensor:
-        return torch.cat(
-            [errors.flatten().cpu() for errors in self._compare(trial, self._dtype).output_errors.values()]
-        )
+        errors = self._compare(trial, self._dtype).output_errors
+        return torch.cat([each.flatten().cpu() for each in errors.values()])
 
 
 class Comparison:
@@ -78,23 +75,17 @@ class Comparison:
         }
         self._largest = max(map(typical, gradients.values()))
 
-    def output_faults(self) -> list[Verdict]:
-        verdicts = []
+    def output_faults(self) -> Iterator[Verdict]:
         for name, (expected, rough) in self._outputs.items():
-            given, errors = wide(self._trial.outputs[name]), self.output_errors[name]
-            if (errors.abs() <= 2 * self._tolerance(finite(expected), finite(rough))).all():
+            given = wide(self._trial.outputs[name])
+            if (self.output_errors[name].abs() <= 2 * self._tolerance(finite(expected), finite(rough))).all():
                 continue
             if torch.equal(given, rough):
-                diagnosis = (
-                    "It is the reference's in this dtype but far from it in float64. Do they draw random numbers?"
-                )
-                verdicts.append(Verdict(name, "inconclusive", "forward", diagnosis))
+                diagnosis = "It is the reference's in this dtype but far from it in float64."
+                yield Verdict(name, "inconclusive", "forward", f"{diagnosis} Do they draw random numbers?")
             else:
-                index = peak_index(errors)
                 diagnosis = "The forward pass differs from the reference's, so their gradients cannot be compared."
-                values = float(given[index]), float(expected[index])
-                verdicts.append(Verdict(name, "wrong", "forward", diagnosis, index, *values))
-        return verdicts
+                yield wrong_entry(name, "forward", diagnosis, given, expected)
 
     def judge(self, name: str) -> Verdict | Known:
         given, (expected, rough) = self._trial.gradients[name], self.gradients[name]
@@ -124,7 +115,7 @@ class Comparison:
     def _tolerance(self, expected: Tensor, rough: Tensor) -> Tensor:
         # Where the plain version is badly off, as by an overflow, the kernel has no excuse to be.
         seen = finite(rough - expected).abs().max().clamp(max=20 * self._rounding * expected.abs().max())
-        return self._rounding * (expected.abs() + typical(expected)) + 3 * seen
+        return tolerance(expected, self._rounding) + 3 * seen
 
 
 def _run(reference: Subject, trial: Trial) -> tuple[Tensors, Tensors]:
@@ -132,16 +123,10 @@ def _run(reference: Subject, trial: Trial) -> tuple[Tensors, Tensors]:
     tensors = _paired("tensors to check", trial.values, reference.values)
     call = reference.call({tensors[name]: values for name, values in trial.values.items()})
     outputs = _paired("outputs", trial.outputs, call.outputs)
-    gradients = call.backward({outputs[name]: values for name, values in trial.upstream.items()})
-    return (
-        {name: wide(call.outputs[other]).to(wide(trial.outputs[name])) for name, other in outputs.items()},
-        {
-            name: torch.zeros_like(trial.gradients[name])
-            if (gradient := gradients[other]) is None
-            else wide(gradient).to(trial.gradients[name])
-            for name, other in tensors.items()
-        },
-    )
+    found = call.backward({outputs[name]: values for name, values in trial.upstream.items()})
+    gradients = trial.filled({name: found[other] for name, other in tensors.items()})
+    values = {name: wide(call.outputs[other]).to(wide(trial.outputs[name])) for name, other in outputs.items()}
+    return values, {name: gradient.to(trial.gradients[name]) for name, gradient in gradients.items()}
 
 
 def _paired(what: str, ours: Tensors, theirs: Tensors) -> dict[str, str]:

@@ -1,9 +1,9 @@
-"""Finding the tensors that a callable and its arguments hold, and copying them so that the originals are safe."""
+"""Finding what a callable and its arguments hold, and copying it so that the originals are safe."""
 
 import copy
 import dis
-import inspect
 import sys
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -16,29 +16,49 @@ from torch import Tensor, nn
 
 from bp_torch.errors import InputError
 
+Parts = list[tuple[str, Any]]  # objects, each after the path that leads to it
 
-def held(value: Any, kinds: Any = Tensor, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each object of these kinds within `value`, once, by the path that leads to it."""
-    return ((path.lstrip("."), part) for path, part in _walk(name, value, {}) if isinstance(part, kinds))
+_PLAIN = {type(None), bool, int, float, str}
+_CONTAINERS = {dict, OrderedDict, set}
+
+
+def contents(value: Any, path: str = "", seen: dict[int, Any] | None = None) -> Parts:
+    """`value` and each object within it, once. Those already `seen`, by id, are left out."""
+    seen = {} if seen is None else seen
+    if id(value) in seen:
+        return []
+    seen[id(value)] = value
+    found = [(path.lstrip("."), value)]
+    for suffix, part in _parts(value):
+        if type(part) not in _PLAIN:
+            found += contents(part, path + suffix, seen)
+    return found
+
+
+def tensors(parts: Parts) -> list[tuple[str, Tensor]]:
+    return [(path, part) for path, part in parts if isinstance(part, Tensor)]
 
 
 def duplicate(value: Any, memo: dict[int, Any]) -> Any:
     """A deep copy, if `value` holds a tensor. `memo` gives the copies that are already made, by id."""
     if id(value) in memo:
         return memo[id(value)]
-    parts = [part for _, part in _walk("", value, {})]
-    if not any(isinstance(part, Tensor) for part in parts):
+    if not tensors(parts := contents(value)):
         return value
-    for part in reversed(parts):
+    for _, part in reversed(parts):
         if id(part) in memo:
             continue
-        if isinstance(part, Tensor):
+        if type(part) in _CONTAINERS and not part:  # a module has a dozen, and `deepcopy` is slow over each
+            memo[id(part)] = part.copy()
+        elif isinstance(part, Tensor):
             memo[id(part)] = _leaf_copy(part)
         elif isinstance(part, FunctionType):
-            if any(held(part)):
-                _duplicate_function(part, memo)
-        elif not _parts(part) and not _can_be_copied(part):  # a lock, or an open file
-            memo[id(part)] = part
+            _duplicate_function(part, memo)
+        elif not isinstance(part, nn.Module) and not _parts(part):
+            try:
+                copy.deepcopy(part)
+            except Exception:  # a lock, or an open file
+                memo[id(part)] = part
     return copy.deepcopy(value, memo)
 
 
@@ -54,27 +74,9 @@ def same_layout(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.new_zeros(span, dtype=dtype).as_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
-def argument_names(f: Any, count: int) -> list[str]:
-    """What `f` calls its first so many arguments."""
-    owner, skipped = getattr(f, "__self__", None), 0
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
-        f, skipped = owner.forward, int(owner.setup_context is torch.autograd.Function.setup_context)  # its ctx
-    names: list[str] = []
-    with suppress(TypeError, ValueError):  # built-in functions have no signature
-        parameters = list(inspect.signature(f.forward if isinstance(f, nn.Module) else f).parameters.values())
-        names = [parameter.name for parameter in parameters[skipped:] if parameter.kind < parameter.VAR_POSITIONAL]
-    return [names[i] if i < len(names) else f"inputs[{i}]" for i in range(count)]
-
-
-def _walk(name: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
-    if id(value) not in seen:
-        seen[id(value)] = value
-        yield name, value
-        for suffix, part in _parts(value):
-            yield from _walk(name + suffix, part, seen)
-
-
-def _parts(value: Any) -> list[tuple[str, Any]]:
+def _parts(value: Any) -> Parts:
+    if isinstance(value, Tensor):
+        return []
     if isinstance(value, Mapping):
         return [(f"[{key!r}]", part) for key, part in value.items()]
     if isinstance(value, (list, tuple)):
@@ -84,7 +86,7 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, partial):
         return [("", value.func), (".args", value.args), *_attributes(value.keywords)]
     if isinstance(value, FunctionType):
-        return _attributes(_variables(value))
+        return _attributes(_variables(value) | _defaults(value))
     if isinstance(value, nn.Module):
         registered = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
         return _attributes(dict(registered) | dict(value.named_children())) + _attributes(vars(value))
@@ -93,24 +95,24 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
 
 def _is_users_object(value: Any) -> bool:
     """Whether this is an object of the user's, such as a trainer. Libraries' objects lead to too much else."""
-    if isinstance(value, (type, Tensor, ModuleType)) or not hasattr(value, "__dict__"):
+    if isinstance(value, (type, ModuleType)) or not hasattr(value, "__dict__"):
         return False
-    if isinstance(value, (nn.Module, SimpleNamespace)) or is_dataclass(value):
+    if isinstance(value, SimpleNamespace) or is_dataclass(value):
         return True
     module = type(value).__module__
     file = str(getattr(sys.modules.get(module), "__file__", ""))
     return module.partition(".")[0] not in sys.stdlib_module_names and "-packages" not in file
 
 
-def _attributes(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+def _attributes(values: Mapping[str, Any]) -> Parts:
     return [(f".{name}", value) for name, value in values.items()]
 
 
 def _variables(function: FunctionType) -> dict[str, Any]:
     """What a function takes from around it: `net`, in `lambda X: net(X)`."""
-    if str(function.__globals__.get("__name__")).partition(".")[0] in ("torch", "triton", "numpy"):
-        return {}
     namespace = function.__globals__
+    if str(namespace.get("__name__")).partition(".")[0] in ("torch", "triton", "numpy"):
+        return {}
     variables = {
         name: namespace[name]
         for name in _global_names(function.__code__)
@@ -121,7 +123,7 @@ def _variables(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
             variables[name] = cell.cell_contents
-    return variables | _defaults(function)
+    return variables
 
 
 def _defaults(function: FunctionType) -> dict[str, Any]:
@@ -138,28 +140,22 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(instruction.argval)
 
 
-def _can_be_copied(value: Any) -> bool:
-    try:
-        copy.deepcopy(value)
-    except Exception:
-        return False
-    return True
-
-
 def _duplicate_function(function: FunctionType, memo: dict[int, Any]) -> None:
     """`deepcopy` leaves functions as they are. Variables that hold no tensor stay shared with the original."""
-    code, closure, variables = function.__code__, function.__closure__ or (), _variables(function)
-    names = {name for name, value in variables.items() if any(held(value))} - _defaults(function).keys()
-    cells = {name: CellType() if name in names else cell for name, cell in zip(code.co_freevars, closure, strict=True)}
-    namespace = function.__globals__ if names <= cells.keys() else dict(function.__globals__)
+    if not tensors(contents(function)):
+        return
+    code, closure = function.__code__, function.__closure__ or ()
+    own = {name: value for name, value in _variables(function).items() if tensors(contents(value))}
+    cells = {name: CellType() if name in own else cell for name, cell in zip(code.co_freevars, closure, strict=True)}
+    namespace = function.__globals__ if own.keys() <= cells.keys() else dict(function.__globals__)
     twin = FunctionType(code, namespace, function.__name__, closure=tuple(cells.values()))
     memo[id(function)] = twin  # before its variables, which may lead back to it
     twin.__defaults__ = tuple(duplicate(value, memo) for value in function.__defaults__ or ())
     twin.__kwdefaults__ = {name: duplicate(value, memo) for name, value in (function.__kwdefaults__ or {}).items()}
-    for name, value in variables.items():
-        if name in names and name in cells:
+    for name, value in own.items():
+        if name in cells:
             cells[name].cell_contents = duplicate(value, memo)
-        elif name in names:
+        else:
             namespace[name] = duplicate(value, memo)
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from bp_torch.check.evidence import Evidence, Index, Projection
-from bp_torch.check.numbers import finite, norm, peak_index, wide
+from bp_torch.check.numbers import finite, norm, peak_index, wide, zeroed
 from bp_torch.check.report import Verdict
+from bp_torch.check.trial import Trial
 
 OVERALL_KINDS = ("sign", "factor", "batch_size", "transposed", "unrolled", "zero")  # every entry bears witness
 
@@ -21,6 +22,10 @@ class Surroundings(NamedTuple):
     batch_size: int | None
     tensors: Mapping[str, Tensor]  # a factor may be the number of entries in one
     gradients: Mapping[str, Tensor]  # given for the other tensors
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Surroundings":
+        return cls(trial.subject.batch_size, trial.inputs | trial.outputs, trial.gradients)
 
 
 def diagnose(name: str, evidence: Evidence, surroundings: Surroundings) -> Verdict:
@@ -72,25 +77,24 @@ def _corrections(name: str, evidence: Evidence, surroundings: Surroundings) -> I
     for other, gradient in surroundings.gradients.items():
         if other != name and gradient.shape == shape:
             yield "swapped", f"Its gradient was returned for {other}: they are in the wrong order.", gradient.to(given)
+    reverse = "Its gradient is flipped: the entries are in reverse order"
     if given.ndim < 2:
-        yield (
-            "flipped",
-            "Its gradient is flipped: the entries are in reverse order.",
-            given.flatten().flip(0).view(shape),
-        )
+        yield "flipped", f"{reverse}.", given.flatten().flip(0).view(shape)
         return
     for first, second in combinations(range(given.ndim), 2):
         if shape[first] == shape[second] > 1:
             where = "" if given.ndim == 2 else f" in axes {first} and {second}"
             yield "transposed", f"Its gradient is transposed{where}.", given.transpose(first, second)
-    yield from (("unrolled", diagnosis, corrected) for diagnosis, corrected in _unrollings(given))
+    # The right numbers, written out in one order and read back in the other.
+    unrolled = "Its gradient is unrolled differently from the tensor: laid out by {}, and read back by {}."
+    hint = " A transposed matrix that is reshaped to fit does this."
+    for axes in dict.fromkeys([(*range(given.ndim - 2), -1, -2), tuple(reversed(range(given.ndim)))]):
+        permuted = given.permute(axes)
+        yield "unrolled", unrolled.format("columns", "rows") + hint, given.reshape(permuted.shape).permute(axes)
+        yield "unrolled", unrolled.format("rows", "columns"), permuted.reshape(shape)
     for axes in dict.fromkeys([(-2, -1), tuple(range(2, given.ndim)) or (-1,), (-1,), (-2,)]):
         listed = " and ".join(str(axis % given.ndim) for axis in axes)
-        yield (
-            "flipped",
-            f"Its gradient is flipped: the entries are in reverse order along axis {listed}.",
-            given.flip(axes),
-        )
+        yield "flipped", f"{reverse} along axis {listed}.", given.flip(axes)
 
 
 def _by_factor(factor: float) -> str:
@@ -98,36 +102,22 @@ def _by_factor(factor: float) -> str:
     return f"Its gradient is off by a constant factor: every entry is {factor:.{digits}g} times what it should be."
 
 
-def _unrollings(given: Tensor) -> Iterator[tuple[str, Tensor]]:
-    """The right numbers, written out in one order and read back in the other."""
-    diagnosis = "Its gradient is unrolled differently from the tensor: laid out by {}, and read back by {}."
-    reversed_axes = tuple(reversed(range(given.ndim)))
-    for axes in dict.fromkeys([(*range(given.ndim - 2), -1, -2), reversed_axes]):
-        other = given.permute(axes)
-        hint = " A transposed matrix that is reshaped to fit does this."
-        yield diagnosis.format("columns", "rows") + hint, given.reshape(other.shape).permute(axes)
-        yield diagnosis.format("rows", "columns"), other.reshape(given.shape)
-
-
 def _confinements(evidence: Evidence, index: Index, values: Tensor | None) -> Iterator[tuple[str, str, Projection]]:
     """Errors of a limited form, of which the entry at `index` would be one."""
     given = evidence.given
     if given.numel() == 1:
         return
-    yield "entry", f"Only the entry {list(index)} is wrong; the rest is right.", partial(_zeroed, index)
+    yield "entry", f"Only the entry {list(index)} is wrong; the rest is right.", partial(zeroed, index)
     axes = [axis for axis in range(given.ndim) if 1 < given.shape[axis] < given.numel()]
     for axis in axes:
         kind = ("row", "column")[axis] if given.ndim == 2 else "slice"
         place = f"{kind} {index[axis]}" + ("" if given.ndim == 2 else f" of axis {axis}")
-        yield (
-            kind,
-            f"The error is confined to {place}; the rest is right.",
-            partial(_zeroed, (*[slice(None)] * axis, index[axis])),
-        )
+        where = (*[slice(None)] * axis, index[axis])
+        yield kind, f"The error is confined to {place}; the rest is right.", partial(zeroed, where)
     if given[index] == 0:
         count = given.numel() - int(given.count_nonzero())
         diagnosis = f"Its gradient is zero in {count} of {given.numel()} entries, and wrong only there."
-        yield "partly_zero", diagnosis, partial(_zeroed, given == 0)
+        yield "partly_zero", diagnosis, partial(zeroed, given == 0)
     if not evidence.is_sharp:  # these would fit too much else
         return
     for axis in reversed(range(given.ndim)):
@@ -142,12 +132,6 @@ def _confinements(evidence: Evidence, index: Index, values: Tensor | None) -> It
             lines = ("column", "row")[axis] if given.ndim == 2 else f"line along axis {axis}"
             diagnosis = f"Each {lines} of its gradient is scaled by a different amount, and otherwise right."
             yield "scaled", diagnosis, partial(_perpendicular, given, (axis,))
-
-
-def _zeroed(where: Tensor | tuple[int | slice, ...], tensor: Tensor) -> Tensor:
-    tensor = tensor.clone()
-    tensor[where] = 0
-    return tensor
 
 
 def _centred(axis: int, tensor: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -18,52 +17,39 @@ _LITTLE_WORK = 10**7  # evaluations times the values that the function handles
 _ROUNDING = 1e-6
 
 
-class Evidence(Protocol):
-    given: Tensor
-    is_sharp: bool  # whether the error stands far above the tolerance
-
-    def factor(self) -> float:
-        """The c that brings c × the true gradient closest to the given one."""
-
-    def relative_error(self) -> float:
-        """The norm of the error over that of the larger gradient, given or true."""
-
-    def fits(self, candidate: Tensor) -> bool:
-        """Whether this is the true gradient."""
-
-    def fits_without(self, remove: Projection) -> bool:
-        """Whether no error is left once this kind is removed."""
-
-    def locate(self, thorough: bool = False) -> Index:
-        """The worst entry."""
-
-    def expected(self, index: Index) -> float: ...
-
-
 class Known:
     """The whole true gradient, with a tolerance for each entry."""
 
     def __init__(self, given: Tensor, expected: Tensor, tolerance: Tensor) -> None:
         self.given, self._expected, self._tolerance = given, expected, tolerance
-        self.is_sharp = bool((given - expected).abs().max() > 10 * tolerance.max())
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether the error stands far above the tolerance."""
+        return bool((self.given - self._expected).abs().max() > 10 * self._tolerance.max())
 
     def agrees(self) -> bool:
         return bool(((self.given - self._expected).abs() <= self._tolerance).all())
 
     def factor(self) -> float:
+        """The c that brings c × the true gradient closest to the given one."""
         unit = self._expected / (norm(self._expected) or 1)
         return dot(self.given, unit) / (dot(self._expected, unit) or math.nan)
 
     def relative_error(self) -> float:
+        """The norm of the error over that of the larger gradient, given or true."""
         return norm(self.given - self._expected) / max(norm(self.given), norm(self._expected))
 
     def fits(self, candidate: Tensor) -> bool:
+        """Whether this is the true gradient."""
         return self._is_gone(candidate - self._expected)
 
     def fits_without(self, remove: Projection) -> bool:
+        """Whether no error is left once this kind is removed."""
         return self._is_gone(remove(self.given - self._expected))
 
     def locate(self, thorough: bool = False) -> Index:
+        """The worst entry."""
         errors = self.given - self._expected
         beyond = errors * (errors.abs() > self._tolerance)
         return peak_index(beyond if beyond.any() else errors)
@@ -78,7 +64,7 @@ class Known:
 
 
 class Probed:
-    """Slopes along `directions`, of which the first disagrees with the given gradient. More are measured at need."""
+    """The same answers from slopes along `directions`, of which the first disagrees. More are measured at need."""
 
     def __init__(self, line: Line, directions: Sequence[Tensor], slopes: Sequence[Slope]) -> None:
         self.given, self._line = line.given, line
@@ -114,8 +100,9 @@ class Probed:
         return True
 
     def locate(self, thorough: bool = False) -> Index:
-        count = self.given.numel()
-        if thorough and count <= _FEW_ENTRIES and count * self._line.trial.work <= _LITTLE_WORK:
+        count, trial = self.given.numel(), self._line.trial
+        work = count * sum(tensor.numel() for tensor in (*trial.inputs.values(), *trial.outputs.values()))
+        if thorough and count <= _FEW_ENTRIES and work <= _LITTLE_WORK:
             return max((index_of(i, self.given.shape) for i in range(count)), key=self._error_at)
         direction = self._directions[0].clone()
         found = [self._halve(direction, self._slopes[0].claimed - self._slopes[0].value)]
@@ -138,9 +125,10 @@ class Probed:
             part = torch.zeros_like(flat)
             part[low:middle] = flat[low:middle]
             first = self._error_along(part.view(direction.shape))
-            low, high, error = (
-                (low, middle, first) if abs(first) >= abs(error - first) else (middle, high, error - first)
-            )
+            if abs(first) >= abs(error - first):
+                high, error = middle, first
+            else:
+                low, error = middle, error - first
         return index_of(low, direction.shape)
 
     def _error_along(self, direction: Tensor) -> float:
@@ -153,11 +141,8 @@ class Probed:
         direction = self._only(index)
         error = abs(self._error_along(direction))
         # Divided by a tiny entry's tiny step, noise would outweigh any true error.
-        return (
-            error / abs(float(direction[index]))
-            if error > self._plain_tolerance or error > self._mismatch / 100
-            else 0.0
-        )
+        is_clear = error > min(self._plain_tolerance, self._mismatch / 100)
+        return error / abs(float(direction[index])) if is_clear else 0.0
 
     def _only(self, index: Index) -> Tensor:
         direction = torch.zeros_like(self.given)
@@ -167,3 +152,6 @@ class Probed:
     def _is_gone(self, error: float, tolerance: float) -> bool:
         # An error barely past the tolerance would fit any pattern.
         return abs(error) <= tolerance + _ROUNDING * self._mismatch < self._mismatch / 4
+
+
+Evidence = Known | Probed

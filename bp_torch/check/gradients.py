@@ -1,20 +1,18 @@
 """`check_gradients` and `assert_gradients`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
 from torch.autograd.function import BackwardCFunction
 
-from bp_torch.check import copies
 from bp_torch.check.own_dtype import faults_in_own_dtype
 from bp_torch.check.report import Report, Verdict, gravest
-from bp_torch.check.sandbox import Problem, Sandbox, random_state
+from bp_torch.check.sandbox import Problem, Sandbox
 from bp_torch.check.trial import Trial, crashed, draw_upstream, is_unsupported
-from bp_torch.check.verdicts import first_order, second_order
+from bp_torch.check.verdicts import judge_all
 from bp_torch.errors import InputError, whole_number
 
 
@@ -32,41 +30,13 @@ def check_gradients(
         order: 2 checks the double backward too, unless the first is wrong.
     """
     order, f = whole_number("order", order, 1, 2), _callable("f", f)
-    resets = random_state([f, reference, inputs, keywords])
-    problem = Problem(f, inputs, keywords, copies.argument_names(f, len(inputs)), resets)
-    generator = torch.Generator().manual_seed(0)
-    with _undisturbed(problem):
-        subject, trial = _first_trial(problem, torch.float64 if reference is None else None, generator)
-        if isinstance(trial, Exception):
-            return Report(crashed(trial, subject), evaluations=subject.calls)
-        references = None
-        if reference is not None:
-            plain = problem._replace(f=_callable("reference", reference))
-            references = cache(lambda dtype: Sandbox(plain, dtype, len(subject.volunteered), forbid_float32=True))
-
-        def judged(trial: Trial) -> list[Verdict]:
-            with subject.precision():
-                verdicts = first_order(trial, references, generator)
-                if order == 2 and gravest(verdicts).status != "wrong":
-                    verdicts += second_order(trial, references, generator)
-            return verdicts
-
-        verdicts = judged(trial)
-        if subject.dtype and any(verdict.kind == "noise" for verdict in verdicts):
-            # The noise may be that of a cast to float32 inside f, as many norms and softmaxes have.
-            subject.forbid_float32 = True
-            try:
-                retried = judged(Trial(subject, trial.upstream))
-            except (RuntimeError, TypeError, ValueError):  # it needs them
-                retried = verdicts
-            subject.forbid_float32 = not any(verdict.kind == "noise" for verdict in retried)
-            verdicts = retried if subject.forbid_float32 else verdicts
-        if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
-            original = Sandbox(problem, None, len(subject.volunteered))
-            faults = faults_in_own_dtype(original, trial, subject.narrow_dtypes, generator)
-            verdicts = [each for each in verdicts if each.name not in {fault.name for fault in faults}] + faults
-            subject.calls += original.calls
-        return _report(subject, trial, verdicts)
+    reference = None if reference is None else _callable("reference", reference)
+    problem = Problem(f, inputs, keywords, reference)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            return _check(problem, reference, order)
+    finally:
+        problem.reset()
 
 
 def assert_gradients(f: Callable[..., Any], /, *inputs: Any, **options: Any) -> Report:
@@ -78,9 +48,31 @@ def assert_gradients(f: Callable[..., Any], /, *inputs: Any, **options: Any) -> 
     return report
 
 
-def _first_trial(
-    problem: Problem, dtype: torch.dtype | None, generator: torch.Generator
-) -> tuple[Sandbox, Trial | Exception]:
+def _check(problem: Problem, reference: Any, order: int) -> Report:
+    subject, trial = _first_trial(problem, torch.float64 if reference is None else None)
+    if isinstance(trial, Exception):
+        return Report(crashed(trial, subject), evaluations=subject.calls)
+    volunteers = len(subject.volunteered)
+    references = None if reference is None else cache(lambda dtype: Sandbox(problem, dtype, volunteers, reference))
+    verdicts = judge_all(trial, references, order)
+    if subject.dtype and any(verdict.kind == "noise" for verdict in verdicts):
+        # The noise may be that of a cast to float32 inside f, as many norms and softmaxes have.
+        subject.forbid_float32 = True
+        try:
+            retried = judge_all(Trial(subject, trial.upstream), references, order)
+        except (RuntimeError, TypeError, ValueError):  # it needs them
+            retried = verdicts
+        subject.forbid_float32 = not any(verdict.kind == "noise" for verdict in retried)
+        verdicts = retried if subject.forbid_float32 else verdicts
+    if subject.dtype and subject.narrow_dtypes and gravest(verdicts).status == "right":
+        original = Sandbox(problem, None, volunteers)
+        faults = faults_in_own_dtype(original, trial, subject.narrow_dtypes)
+        verdicts = [each for each in verdicts if each.name not in {fault.name for fault in faults}] + faults
+        subject.calls += original.calls
+    return _report(subject, trial, verdicts)
+
+
+def _first_trial(problem: Problem, dtype: torch.dtype | None) -> tuple[Sandbox, Trial | Exception]:
     """Of the most telling copy that runs. If only its forward pass does, the error of its backward pass."""
     errors, crash = [], None
     for wanted in dict.fromkeys([dtype, None]):
@@ -88,13 +80,12 @@ def _first_trial(
         for volunteers in (sys.maxsize, 1, 0):
             try:
                 subject = Sandbox(problem, wanted, volunteers)
-                upstream = draw_upstream(subject.call({}), generator)
+                upstream = draw_upstream(subject)
             except Exception as error:
                 errors.append(error)
                 continue
             try:
-                with subject.precision():
-                    trial = Trial(subject, upstream)
+                trial = Trial(subject, upstream)
             except Exception as error:
                 crash = subject, error
                 if is_unsupported(error):
@@ -118,19 +109,18 @@ def _report(subject: Sandbox, trial: Trial, verdicts: list[Verdict]) -> Report:
         notes.append("Casts to float32 inside f were too noisy, and were made casts to float64.")
     if subject.dtype and "16" in subject.narrow_dtypes:
         notes.append("To hold the half-precision arithmetic itself to a tolerance, give a reference.")
-    if skipped := [*subject.skipped_inputs, *subject.skipped_outputs]:
-        notes.append(f"Not checked, for want of requires_grad: {', '.join(skipped)}.")
+    if subject.skipped:
+        notes.append(f"Not checked, for want of requires_grad: {', '.join(subject.skipped)}.")
     # Beside a module's parameters, arguments that nobody asked about may well have no gradient.
     for verdict in list(verdicts) if len(subject.volunteered) < len(subject.values) else ():
         if verdict.name in subject.volunteered and (verdict.kind == "missing" or verdict.status == "inconclusive"):
             verdicts.remove(verdict)
             outcome = "gets no gradient" if verdict.kind == "missing" else "could not be judged"
             notes.append(f"{verdict.name} {outcome}, but does not require a gradient, so it is left out.")
-    if shapes := [
-        str(tuple(node.variable.shape)) for node in nodes if hasattr(node, "variable") and node.variable.numel()
-    ]:
+    unreached = [node.variable for node in nodes if hasattr(node, "variable")]
+    if shapes := sorted(str(tuple(tensor.shape)) for tensor in unreached if tensor.numel()):
         diagnosis = (
-            f"f uses trainable tensors that the checker cannot reach, of shape {', '.join(sorted(shapes)[:5])}. "
+            f"f uses trainable tensors that the checker cannot reach, of shape {', '.join(shapes[:5])}. "
             "Pass them, or their module, as an argument; or turn off their requires_grad."
         )
         verdicts.append(Verdict("other tensors", "inconclusive", "unreached", diagnosis))
@@ -152,14 +142,3 @@ def _callable(name: str, f: Any) -> Callable[..., Any]:
     if not callable(f):
         raise InputError(f"{name} is a {type(f).__name__}; expected a module, a Function's apply, or a function")
     return f
-
-
-@contextmanager
-def _undisturbed(problem: Problem) -> Iterator[None]:
-    """With gradients on, and leaving the random state as it was."""
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        for reset in problem.resets:
-            reset()

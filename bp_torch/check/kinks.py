@@ -6,21 +6,21 @@ from itertools import islice
 import torch
 
 from bp_torch.check.differences import direction_sizes
-from bp_torch.check.numbers import norm, peak_index, random_signs, wide
-from bp_torch.check.report import Verdict
+from bp_torch.check.numbers import norm, peak_index, wide
+from bp_torch.check.report import Verdict, wrong_entry
 from bp_torch.check.trial import Trial
 
 _FEW_SIDES, _MORE_SIDES = 4, 20  # points to look at first, and then before finding fault
 
 
-def beside(trial: Trial, names: Iterable[str], generator: torch.Generator, distance: float = 0) -> Iterator[Trial]:
+def beside(trial: Trial, names: Iterable[str], distance: float = 0) -> Iterator[Trial]:
     """With these tensors moved a little, in opposite pairs. No entry crosses zero, where many domains end.
 
     The distance is relative to the size of the entries. By default it is as small as the dtypes allow.
     """
     starts, distance = {name: wide(trial.values[name]) for name in names}, distance or max(1e-5, trial.eps**0.5 / 2)
     while True:
-        nudges = {name: next(direction_sizes(x)) * random_signs(x, generator) for name, x in starts.items()}
+        nudges = {name: next(direction_sizes(x)) * trial.signs(x) for name, x in starts.items()}
         for step in (distance, -distance):
             moved = {name: (x + step * nudges[name], x - step * nudges[name]) for name, x in starts.items()}
             yield trial.at(
@@ -28,10 +28,10 @@ def beside(trial: Trial, names: Iterable[str], generator: torch.Generator, dista
             )
 
 
-def on_kink(trial: Trial, name: str, generator: torch.Generator) -> Verdict:
+def on_kink(trial: Trial, name: str) -> Verdict:
     """The verdict, given that the backward pass is right beside the kink. On it, it must be a blend of the sides."""
     # Moving every tensor parts the kinks that one entry would cross all together.
-    sides = beside(trial, trial.values, generator)
+    sides = beside(trial, trial.values)
     seen = torch.stack([side.gradients[name] for side in islice(sides, _FEW_SIDES)])
     if _fault(name, trial.gradients[name], seen):
         more = torch.stack([side.gradients[name] for side in islice(sides, _MORE_SIDES)])
@@ -67,6 +67,5 @@ def _fault(name: str, given: torch.Tensor, sides: torch.Tensor) -> Verdict | Non
             f"It is right beside a tie, but on the tie its entries add up to {float(given.sum()):.3g}, not to "
             f"{total:.3g}. Tied entries must share the gradient, not each get all of it."
         )
-        index = peak_index(given - sides.mean(0))
-        return Verdict(name, "wrong", "ties", diagnosis, index, float(given[index]), float(sides.mean(0)[index]))
+        return wrong_entry(name, "ties", diagnosis, given, sides.mean(0))
     return None

@@ -1,6 +1,7 @@
 """Small pieces of arithmetic that hold at any scale."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,6 +57,17 @@ def rounding(dtype: torch.dtype) -> float:
     return {torch.float64: 1e-7, torch.float32: 2e-5}.get(dtype, 4 * torch.finfo(dtype).eps)
 
 
+def tolerance(expected: Tensor, relative: float) -> Tensor:
+    """For each entry, relative to its size plus a typical entry's."""
+    return relative * (expected.abs() + typical(expected))
+
+
+def zeroed(where: Any, tensor: Tensor) -> Tensor:
+    tensor = tensor.clone()
+    tensor[where] = 0
+    return tensor
+
+
 def random_signs(like: Tensor, generator: torch.Generator) -> Tensor:
     """Close to ±1, so that every entry counts, but unequal, so that equal errors do not cancel."""
     draws = torch.empty(like.shape, dtype=torch.float64, device="cpu").uniform_(-0.4, 0.4, generator=generator)
@@ -65,4 +77,4 @@ def random_signs(like: Tensor, generator: torch.Generator) -> Tensor:
 def is_same(first: Tensor, second: Tensor) -> bool:
     """Equal, or NaN in the same places."""
     first, second = first.detach().to_dense(), second.detach().to_dense()
-    return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
+    return first.equal(second) or (first.shape == second.shape and first.allclose(second, 0, 0, equal_nan=True))

@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torch import Tensor
+
+from bp_torch.check.numbers import peak_index
+
 Status = Literal["right", "inconclusive", "wrong"]
 _GRAVITY = {"right": 0, "inconclusive": 1, "wrong": 2}
 
@@ -73,3 +77,13 @@ class Report:
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:
     """The first of the worst status."""
     return max(verdicts, key=lambda verdict: _GRAVITY[verdict.status])
+
+
+def wrong_entry(name: str, kind: str, diagnosis: str, given: Tensor, expected: Tensor) -> Verdict:
+    """A fault, shown by the entry in which these differ most."""
+    index = peak_index((given - expected).where(given != expected, 0))
+    return Verdict(name, "wrong", kind, diagnosis, index, float(given[index]), float(expected[index]))
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -1,6 +1,7 @@
 """The function under test, as a repeatable map from named tensors to named outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -29,6 +30,7 @@ class Call(NamedTuple):
     outputs: Tensors
     leaves: Tensors  # to differentiate by
     inputs: Tensors  # everything that the function was given or holds
+    default_dtype: torch.dtype
 
     def backward(self, upstream: Tensors, create_graph: bool = False) -> dict[str, Tensor | None]:
         live = [name for name in upstream if self.outputs[name].requires_grad]
@@ -37,7 +39,10 @@ class Call(NamedTuple):
         outputs = [self.outputs[name] for name in live]
         source = _Source.apply([upstream[name].to(self.outputs[name]) for name in live], *outputs)
         leaves = list(self.leaves.values())
-        gradients = torch.autograd.grad(source, leaves, retain_graph=True, create_graph=create_graph, allow_unused=True)
+        with default_dtype(self.default_dtype):
+            gradients = torch.autograd.grad(
+                source, leaves, retain_graph=True, create_graph=create_graph, allow_unused=True
+            )
         return dict(zip(self.leaves, gradients, strict=True))
 
     def graph(self) -> set[Any]:
@@ -54,6 +59,7 @@ class Call(NamedTuple):
 class Subject(Protocol):
     values: Tensors  # whose gradients are to be checked
     batch_size: int | None
+    generator: torch.Generator  # for the checker's own draws
 
     def call(self, changed: Tensors) -> Call:
         """Run the function, with these values in place of their own."""
@@ -62,11 +68,11 @@ class Subject(Protocol):
 class Backward:
     """A subject's backward pass as a function in its own right, of the same tensors and of the upstream gradient."""
 
-    def __init__(self, subject: Subject, upstream: Tensors, with_gradients: Sequence[str]) -> None:
-        self._subject, self._with_gradients = subject, with_gradients
+    def __init__(self, subject: Subject, upstream: Tensors, missing: Container[str] = ()) -> None:
+        self._subject, self._missing = subject, missing  # the tensors that get no gradient
         self._outputs = {f"grad_{name}": name for name in upstream}
         self.values = subject.values | {name: upstream[output] for name, output in self._outputs.items()}
-        self.batch_size = subject.batch_size
+        self.batch_size, self.generator = subject.batch_size, subject.generator
 
     def call(self, changed: Tensors) -> Call:
         first = self._subject.call({name: values for name, values in changed.items() if name not in self._outputs})
@@ -76,6 +82,16 @@ class Backward:
         }
         gradients = first.backward({self._outputs[name]: values for name, values in upstream.items()}, True)
         outputs = {
-            f"{name}.grad": real(gradient) for name in self._with_gradients if (gradient := gradients[name]) is not None
+            f"{name}.grad": real(g) for name, g in gradients.items() if g is not None and name not in self._missing
         }
-        return Call(outputs, first.leaves | upstream, first.inputs | upstream)
+        return Call(outputs, first.leaves | upstream, first.inputs | upstream, first.default_dtype)
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -1,100 +1,76 @@
-"""Calling a NumPy cost function with the course's signature, in whichever form it wants its labels."""
+"""Calling a NumPy cost function with the course's signature."""
 
 import math
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bp_torch.check.exercise import HIDDEN, INPUTS, LABELS, PARAMETERS
-from bp_torch.check.report import Verdict
-from bp_torch.check.trial import describe
+from bp_torch.check.exercise import CLASSES, DRAWS, HIDDEN, INPUTS, LABELS, PARAMETERS, X
+from bp_torch.check.report import Verdict, describe
 
 CostFunction = Callable[..., Any]
 
-
-class LabelForm(NamedTuple):
-    first: int
-    shape: str
-
-    def of(self, labels: Tensor) -> Any:
-        if self.shape == "one-hot":
-            return np.eye(LABELS)[labels.numpy()]
-        return (labels.numpy() + self.first).reshape((-1, 1) if self.shape == "column" else -1)
-
-
-LABEL_FORMS = [
-    *(LabelForm(first, shape) for shape in ("vector", "column") for first in (0, 1)),
-    LabelForm(0, "one-hot"),
-]
-
-
-class Result(NamedTuple):
-    cost: float
-    gradient: Tensor
+LABEL_FORMS = [(0, "vector"), (1, "vector"), (0, "column"), (1, "column"), (0, "one-hot")]
 
 
 class Unusable(Exception):
-    """The function gave no cost and gradient to check."""
+    """The function gave no cost and gradient to check. `progress` is the line that it got to, if it did not return."""
 
-    def __init__(self, verdict: Verdict) -> None:
-        self.verdict = verdict
-
-    @property
-    def progress(self) -> float:
-        """How far the function got. A form of labels that it does not take stops it early, with a misleading error."""
-        if self.verdict.kind == "shape" or self.__cause__ is None:
-            return math.inf
-        frames = traceback.extract_tb(self.__cause__.__traceback__)
-        return frames[1].lineno or 0 if len(frames) > 1 else 0
+    def __init__(self, verdict: Verdict, progress: float = math.inf) -> None:
+        self.verdict, self.progress = verdict, progress
 
 
 class Submission:
-    def __init__(self, f: CostFunction, X: Tensor, labels: Tensor) -> None:
-        self._f, self._X, self._labels = f, X, labels
-        self.calls = 0
-        self.changed: dict[LabelForm, set[str]] = {}  # the arguments that it overwrote
+    """The function, given its labels in one of the `LABEL_FORMS`."""
 
-    def __call__(self, params: Tensor, lam: float, form: LabelForm) -> Result:
+    def __init__(self, f: CostFunction, first_label: int, labels: str) -> None:
+        self._f, self.first_label, self.labels = f, first_label, labels
+        y = CLASSES.numpy() + first_label
+        self._y = np.eye(LABELS)[y] if labels == "one-hot" else y[:, None] if labels == "column" else y
+        self.calls = 0
+        self.changed: set[str] = set()  # the arguments that it overwrote
+
+    def __call__(self, params: Tensor, lam: float) -> tuple[float, Tensor]:
         self.calls += 1
-        originals = {"nn_params": params.detach().numpy(), "X": self._X.numpy(), "y": form.of(self._labels)}
+        originals = {"nn_params": params.detach().numpy(), "X": X.numpy(), "y": self._y}
         copies = {name: values.copy() for name, values in originals.items()}
         try:
             with np.errstate(all="ignore"):
                 result = self._f(copies["nn_params"], INPUTS, HIDDEN, LABELS, copies["X"], copies["y"], lam)
         except (Exception, SystemExit) as error:
             diagnosis = f"The function fails: {located(error)}. It must work at any sizes, not only the digits'."
-            raise Unusable(Verdict("J", "inconclusive", "error", diagnosis)) from error
-        changed = {name for name in copies if not np.array_equal(copies[name].ravel(), originals[name].ravel())}
-        self.changed.setdefault(form, set()).update(changed)
+            lines = [frame.lineno or 0 for frame in traceback.extract_tb(error.__traceback__)]
+            raise Unusable(Verdict("J", "inconclusive", "error", diagnosis), [*lines, 0][1]) from error
+        self.changed |= {name for name in copies if not np.array_equal(copies[name].ravel(), originals[name].ravel())}
         return _as_result(result)
+
+    def at(self, lam: float) -> tuple[Tensor, Tensor]:
+        """Its cost at each of the draws, and its gradient at the first."""
+        costs, gradients = zip(*(self(params, lam) for params in DRAWS), strict=True)
+        return X.new_tensor(costs), gradients[0]
 
 
 def located(error: BaseException) -> str:
     """The error, with the last line of the user's own code that led to it."""
-    libraries = (
-        str(Path(__file__).parents[1]),
-        str(Path(np.__file__).parents[1]),
-        str(Path(traceback.__file__).parent),
-        "<frozen",
-    )
+    ours, packages, standard = Path(__file__).parents[1], Path(np.__file__).parents[1], Path(traceback.__file__).parent
+    libraries = str(ours), str(packages), str(standard), "<frozen"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
     return describe(error) + (f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else "")
 
 
-def _as_result(result: Any) -> Result:
+def _as_result(result: Any) -> tuple[float, Tensor]:
     try:
         J, grad = result
         cost, gradient = np.asarray(J, dtype=np.float64), np.array(grad, dtype=np.float64)
     except (TypeError, ValueError, RuntimeError):
         what = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
-        diagnosis = (
-            f"The function returns {what}; expected (J, grad): a number, and both gradients unrolled into one vector."
-        )
+        expected = "(J, grad): a number, and both gradients unrolled into one vector"
+        diagnosis = f"The function returns {what}; expected {expected}."
         raise Unusable(Verdict("J", "inconclusive", "error", diagnosis)) from None
     if (cost.size, gradient.size) == (PARAMETERS, 1):
         raise Unusable(Verdict("J", "wrong", "shape", "The function returns (grad, J); expected (J, grad)."))
@@ -103,4 +79,4 @@ def _as_result(result: Any) -> Result:
     if gradient.size != PARAMETERS:
         diagnosis = f"It has {gradient.size} entries; expected {PARAMETERS}, one for each weight and each bias."
         raise Unusable(Verdict("grad", "wrong", "shape", diagnosis))
-    return Result(cost.item(), torch.from_numpy(gradient.ravel()))
+    return cost.item(), torch.from_numpy(gradient.ravel())

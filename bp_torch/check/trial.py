@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from bp_torch.check.numbers import finite, is_same, peak_index, random_signs, rounding, typical, wide
-from bp_torch.check.report import Verdict
-from bp_torch.check.subject import Call, Subject, Tensors
+from bp_torch.check.numbers import is_same, peak_index, random_signs, rounding, typical, wide
+from bp_torch.check.report import Verdict, describe, wrong_entry
+from bp_torch.check.subject import Subject, Tensors
 
 OTHER_UPSTREAM = -2  # multiplying by it rounds nothing
+_UNSUPPORTED = re.compile("derivative for .* is not implemented|not supported for CuDNN|only be called in training")
 _WRONG_SHAPE = re.compile(
     r"(\S+) returned an invalid gradient at index (\d+) - got \[(.*?)\] but expected .*? \[(.*?)\]"
 )
@@ -28,24 +30,32 @@ class Trial:
         self._passed = {name: values.to(self.outputs[name], copy=True) for name, values in upstream.items()}
         gradients = self.call.backward(self._passed)
         self.missing = {name for name, gradient in gradients.items() if gradient is None}
-        self.gradients = self._filled(gradients)
-        # What counts as a large gradient here, for telling a true zero's rounding from an error.
-        self.largest = max(map(typical, self.gradients.values()))
+        self.gradients = self.filled(gradients)
         dtypes = {tensor.dtype for tensor in (*self.values.values(), *self.outputs.values())}
         self.narrowest = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps)
         self.eps = torch.finfo(self.narrowest).eps
-        self.work = sum(tensor.numel() for tensor in (*self.inputs.values(), *self.outputs.values()))
+
+    @cached_property
+    def largest(self) -> float:
+        """What counts as a large gradient here, for telling a true zero's rounding from an error."""
+        return max(map(typical, self.gradients.values()))
+
+    def signs(self, like: Tensor) -> Tensor:
+        return random_signs(like, self.subject.generator)
 
     def at(self, changed: Tensors) -> "Trial":
         return Trial(self.subject, self.upstream, {name: x.to(self.values[name]) for name, x in changed.items()})
+
+    def times(self, factor: float) -> Tensors:
+        """A multiple of the upstream gradient."""
+        return {name: factor * values for name, values in self.upstream.items()}
 
     def misconduct(self) -> tuple[list[Verdict], dict[str, Tensor]]:
         """Faults in how the backward pass behaves; and the gradients for −2 × upstream that are not −2 × these."""
         if faults := list(self._overwritten()):
             return faults, {}
         try:
-            again = self._backward(1)
-            scaled = self._backward(OTHER_UPSTREAM)
+            again, scaled = (self.filled(self.call.backward(self.times(factor))) for factor in (1, OTHER_UPSTREAM))
         except Exception as error:
             diagnosis = f"The backward pass fails the second time that it runs on one graph. {describe(error)}"
             return [Verdict(name, "wrong", "unrepeatable", diagnosis) for name in self.gradients], {}
@@ -57,13 +67,14 @@ class Trial:
                     f"{float(again[name][index]):.7g} for the entry below. It keeps state, or draws random numbers."
                 )
                 faults.append(Verdict(name, "wrong", "unrepeatable", diagnosis, index, float(first[index])))
-        if not faults:
-            faults = list(self._stride_faults())
+        faults = faults or self._stride_faults()
         return faults, {name: g for name, g in scaled.items() if self.differs(name, g / OTHER_UPSTREAM)}
 
     def differs(self, name: str, other: Tensor) -> bool:
         """From this tensor's gradient, by more than sums in another order would."""
         gradient, dtype = self.gradients[name], self.values[name].dtype
+        if other.equal(gradient):
+            return False
         slack = max(rounding(dtype), rounding(torch.float32))
         limit = slack * gradient.abs().max() + torch.finfo(dtype).eps ** 0.5 * self.largest
         return bool((((other - gradient).abs() > limit) | (other.isnan() & gradient.isfinite())).any())
@@ -74,30 +85,24 @@ class Trial:
         for name, before in (upstream | self.outputs | self.inputs).items():
             if not is_same(after[name], before.to(after[name])):
                 old, new = wide(before), wide(after[name])
-                index = peak_index(new - old.to(new)) if old.shape == new.shape else None
                 diagnosis = "The backward pass changes it in place. Other code may still need it, so work on a copy."
-                values = (None, None) if index is None else (float(new[index]), float(old[index]))
-                yield Verdict(name, "wrong", "mutation", diagnosis, index, *values)
+                if old.shape == new.shape:
+                    yield wrong_entry(name, "mutation", diagnosis, new, old.to(new))
+                else:
+                    yield Verdict(name, "wrong", "mutation", diagnosis)
 
-    def _stride_faults(self) -> Iterator[Verdict]:
+    def _stride_faults(self) -> list[Verdict]:
         """After a `sum`, a `cat` or a transpose, the upstream gradient is not contiguous."""
         spaced = {name: torch.stack([values, -values], -1)[..., 0] for name, values in self._passed.items()}
         try:
-            gradients = self._filled(self.call.backward(spaced))
+            gradients = self.filled(self.call.backward(spaced))
         except (AssertionError, RuntimeError, ValueError):  # to refuse it is safe
-            return
+            return []
         diagnosis = "Its gradient is wrong when the upstream gradient is not contiguous. Call .contiguous() on that."
-        for name, given in gradients.items():
-            if self.differs(name, given):
-                index = peak_index(given - self.gradients[name])
-                yield Verdict(
-                    name, "wrong", "strides", diagnosis, index, float(given[index]), float(self.gradients[name][index])
-                )
+        wrong = [name for name, given in gradients.items() if self.differs(name, given)]
+        return [wrong_entry(name, "strides", diagnosis, gradients[name], self.gradients[name]) for name in wrong]
 
-    def _backward(self, times: float) -> Tensors:
-        return self._filled(self.call.backward({name: times * values for name, values in self.upstream.items()}))
-
-    def _filled(self, gradients: dict[str, Tensor | None]) -> Tensors:
+    def filled(self, gradients: dict[str, Tensor | None]) -> Tensors:
         """Copies in float64, where a missing one is zero."""
         return {
             name: wide(torch.zeros_like(self.values[name]) if gradient is None else gradient.clone())
@@ -105,28 +110,15 @@ class Trial:
         }
 
 
-def draw_upstream(call: Call, generator: torch.Generator) -> Tensors:
+def draw_upstream(subject: Subject) -> Tensors:
     """1 for a lone scalar, so that the report shows the plain gradient. Otherwise random, so that nothing cancels."""
-    outputs = call.outputs
+    outputs = subject.call({}).outputs
     is_scalar = sum(output.numel() for output in outputs.values()) == 1
     upstream = {}
     for name, output in outputs.items():
-        values = torch.ones_like(output) if is_scalar else random_signs(wide(output), generator).to(output)
+        values = torch.ones_like(output) if is_scalar else random_signs(wide(output), subject.generator).to(output)
         upstream[name] = values * output.isfinite()  # masked logits are −∞, and nothing flows back from them
     return upstream
-
-
-def lesser_parts(upstream: Tensors, outputs: Tensors) -> Iterator[Tensors]:
-    """The upstream gradient again, for only those outputs that are drowned by far larger ones. And once more."""
-    sizes = {name: finite(wide(output)).abs() for name, output in outputs.items()}
-    for _ in range(2):
-        top = max(float(size.max()) for size in sizes.values() if size.numel())
-        small = {name: size * (size < 1e-6 * top) for name, size in sizes.items()}
-        # Among many entries, a few are small by chance.
-        sizes = {name: size * (8 * size.count_nonzero() > sizes[name].count_nonzero()) for name, size in small.items()}
-        if not any(size.any() for size in sizes.values()):
-            return
-        yield {name: values * (sizes[name] > 0).to(values) for name, values in upstream.items()}
 
 
 def crashed(error: Exception, subject: Subject) -> list[Verdict]:
@@ -149,10 +141,4 @@ def crashed(error: Exception, subject: Subject) -> list[Verdict]:
 
 
 def is_unsupported(error: Exception) -> bool:
-    return bool(
-        re.search("derivative for .* is not implemented|not supported for CuDNN|only be called in training", str(error))
-    )
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    return bool(_UNSUPPORTED.search(str(error)))

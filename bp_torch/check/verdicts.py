@@ -1,63 +1,55 @@
 """From a subject to a verdict on each of its tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
-import torch
 from torch import Tensor
 
 from bp_torch.check.by_differences import ByDifferences
 from bp_torch.check.by_reference import ByReference, References
 from bp_torch.check.diagnosis import Surroundings, at_worst, diagnose, not_finite
-from bp_torch.check.report import Verdict
-from bp_torch.check.subject import Backward, Subject, Tensors
-from bp_torch.check.trial import OTHER_UPSTREAM, Trial, crashed, draw_upstream, lesser_parts
+from bp_torch.check.numbers import finite, wide
+from bp_torch.check.report import Verdict, gravest
+from bp_torch.check.subject import Backward, Tensors
+from bp_torch.check.trial import OTHER_UPSTREAM, Trial, crashed, draw_upstream
 
 Judge = ByDifferences | ByReference
 
 
-def first_order(trial: Trial, references: References | None, generator: torch.Generator) -> list[Verdict]:
+def judge_all(trial: Trial, references: References | None = None, order: int = 1) -> list[Verdict]:
+    verdicts = _first_order(trial, references)
+    if order == 1 or gravest(verdicts).status == "wrong":
+        return verdicts
+    # The backward pass is a function too, and the double backward is its backward pass.
+    subject = Backward(trial.subject, trial.upstream, trial.missing)
+    try:
+        second = Trial(subject, draw_upstream(subject))
+    except Exception as error:
+        more = crashed(error, subject)
+    else:
+        more = _first_order(second, references and (lambda dtype: Backward(references(dtype), trial.upstream)))
+    hint = " Is backward marked once_differentiable, or does it use a tensor that forward worked out and kept?"
+    return verdicts + [replace(v, order=2, diagnosis=v.diagnosis + hint * (v.kind == "missing")) for v in more]
+
+
+def _first_order(trial: Trial, references: References | None) -> list[Verdict]:
     faults, disproportionate = trial.misconduct()
-    judge: Judge = ByDifferences(generator)
-    if references is not None:
-        judge = ByReference(references, trial, generator)
-        if differences := judge.output_faults:
-            return faults + differences
+    judge = ByDifferences() if references is None else ByReference(references, trial)
+    if isinstance(judge, ByReference) and judge.output_faults:
+        return faults + judge.output_faults
     if broken := [name for name, output in trial.outputs.items() if _is_broken(output)]:
         diagnosis = "It is not finite at this point, so there is no slope to check."
         return faults + [Verdict(name, "inconclusive", "nan", diagnosis) for name in broken]
 
-    parts = lesser_parts(trial.upstream, trial.outputs) if references is None else ()
-    lesser = [Trial(trial.subject, part) for part in parts]
+    lesser = [] if references else [Trial(trial.subject, part) for part in _lesser_parts(trial)]
     blamed = {fault.name for fault in faults}
-    verdicts = []
-    for name in trial.values:
-        if name in disproportionate and name not in blamed:
-            verdicts.append(upstream_misused(name, trial, disproportionate[name], judge))
-        elif name not in blamed:
-            verdicts.append(_with_lesser(name, trial, lesser, judge))
-    return faults + verdicts
-
-
-def second_order(first: Trial, references: References | None, generator: torch.Generator) -> list[Verdict]:
-    """The backward pass is a function too, and the double backward is its backward pass."""
-    subject = Backward(first.subject, first.upstream, [name for name in first.values if name not in first.missing])
-    try:
-        trial = Trial(subject, draw_upstream(subject.call({}), generator))
-    except Exception as error:
-        verdicts = crashed(error, subject)
-    else:
-        if references is not None:
-            references = partial(_backward_of, references, first.upstream)
-        verdicts = first_order(trial, references, generator)
-    hint = " Is backward marked once_differentiable, or does it use a tensor that forward worked out and kept?"
-    return [replace(each, order=2, diagnosis=each.diagnosis + hint * (each.kind == "missing")) for each in verdicts]
-
-
-def _backward_of(references: References, upstream: Tensors, dtype: torch.dtype) -> Subject:
-    subject = references(dtype)
-    return Backward(subject, upstream, list(subject.values))
+    return faults + [
+        upstream_misused(name, trial, disproportionate[name], judge)
+        if name in disproportionate
+        else _with_lesser(name, trial, lesser, judge)
+        for name in trial.values
+        if name not in blamed
+    ]
 
 
 def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
@@ -69,7 +61,7 @@ def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
     if name in trial.missing:
         diagnosis = "Its gradient is missing (None), but the output depends on it."
         return replace(at_worst(name, "missing", diagnosis, evidence), given=None)
-    verdict = diagnose(name, evidence, surroundings(trial))
+    verdict = diagnose(name, evidence, Surroundings.of(trial))
     if verdict.kind == "unknown" and 1 < len(trial.upstream) <= 8:
         for output, values in trial.upstream.items():
             without = Trial(trial.subject, trial.upstream | {output: 0 * values})
@@ -80,13 +72,26 @@ def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
     return verdict
 
 
+def _lesser_parts(trial: Trial) -> Iterator[Tensors]:
+    """The upstream gradient again, for only those outputs that are drowned by far larger ones. And once more."""
+    sizes = {name: finite(wide(output)).abs() for name, output in trial.outputs.items()}
+    for _ in range(2):
+        top = max(float(size.max()) for size in sizes.values() if size.numel())
+        small = {name: size * (size < 1e-6 * top) for name, size in sizes.items()}
+        # Among many entries, a few are small by chance.
+        sizes = {name: size * (8 * size.count_nonzero() > sizes[name].count_nonzero()) for name, size in small.items()}
+        if not any(size.any() for size in sizes.values()):
+            return
+        yield {name: values * (sizes[name] > 0).to(values) for name, values in trial.upstream.items()}
+
+
 def _with_lesser(name: str, trial: Trial, lesser: Sequence[Trial], judge: Judge) -> Verdict:
     """The verdict, after a closer look at the outputs that are too small to have had a say in it."""
     verdict = _verdict(name, trial, judge)
-    # Tiny outputs are often mostly rounding, as 1 − sigmoid(35) is, and so are their gradients.
-    noise = 1e3 * trial.eps * max(1, float(trial.gradients[name].abs().max()))
     for part in lesser if verdict.status != "wrong" else ():
         closer = _verdict(name, part, judge)
+        # Tiny outputs are often mostly rounding, as 1 − sigmoid(35) is, and so are their gradients.
+        noise = 1e3 * trial.eps * max(1, float(trial.gradients[name].abs().max()))
         error = abs((closer.given or 0) - (closer.expected or 0))
         if closer.status == "wrong" and error > noise + 0.01 * float(part.gradients[name].abs().max()):
             return replace(closer, diagnosis=f"This shows in its smallest outputs alone. {closer.diagnosis}")
@@ -95,16 +100,12 @@ def _with_lesser(name: str, trial: Trial, lesser: Sequence[Trial], judge: Judge)
     return verdict
 
 
-def surroundings(trial: Trial) -> Surroundings:
-    return Surroundings(trial.subject.batch_size, trial.inputs | trial.outputs, trial.gradients)
-
-
 def upstream_misused(name: str, trial: Trial, scaled: Tensor, judge: Judge) -> Verdict:
     diagnosis = "The upstream gradient is ignored: the result is the same whatever comes in."
     if trial.differs(name, scaled):
         diagnosis = "The upstream gradient is partly ignored or misused: the result is not proportional to it."
     for times in (1, OTHER_UPSTREAM):
-        other = Trial(trial.subject, {output: times * values for output, values in trial.upstream.items()})
+        other = Trial(trial.subject, trial.times(times))
         if not isinstance(evidence := judge(name, other), Verdict):
             which = "" if times == 1 else f" The values below are for {times} times the upstream gradient."
             return at_worst(name, "upstream", diagnosis + which, evidence)
