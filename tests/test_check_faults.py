@@ -263,6 +263,19 @@ def test_a_backward_pass_that_fails_is_reported():
     assert summary(bp.check_gradients(lambda x: altered(x, lambda grad: grad[:2]), normal(3))) == [("x", "shape")]
 
 
+def test_a_small_network_is_settled_by_one_measurement():
+    net = nn.Sequential(nn.Linear(4, 5), nn.Sigmoid(), nn.Linear(5, 3))
+    assert bp.assert_gradients(net, torch.randn(10, 4)).evaluations == 10
+
+
+@pytest.mark.parametrize("weight", [1, 1e-4, 1e-7, 1e-10])
+def test_a_fault_in_a_tensor_of_little_weight_is_not_drowned_by_the_others(weight):
+    def f(x, y):
+        return x.sin().sum() + weight * altered(y, entry_times(2, 1.5)).exp().sum()
+
+    assert summary(bp.check_gradients(f, normal(9), normal(4, scale=0.1))) == [("y", "entry")]
+
+
 @pytest.mark.parametrize("activation", [nn.Tanh, nn.ReLU])
 def test_a_million_parameters_take_a_few_hundred_evaluations(activation, device):
     net = nn.Sequential(nn.Linear(1000, 990), activation(), nn.Linear(990, 10)).to(device)

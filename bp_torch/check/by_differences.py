@@ -21,7 +21,7 @@ from bp_torch.check.differences import (
 )
 from bp_torch.check.evidence import Evidence, Probed
 from bp_torch.check.kinks import beside, on_kink
-from bp_torch.check.numbers import norm, typical
+from bp_torch.check.numbers import joined, norm, typical, wide
 from bp_torch.check.report import Verdict
 from bp_torch.check.trial import Trial
 
@@ -30,6 +30,8 @@ _WHOLE, _ENTRY = 2e-3, 0.05
 _FLOAT32_CONSTANTS = 1e-6  # even PyTorch's float64 backward passes have some
 _NEGLIGIBLE = 1e-10  # a gradient that is too noisy to judge, but only below this, is saturated
 _NUDGE = 0.02  # off a kink: far enough to leave room for steps
+_SMALL = 1024  # entries in all, up to which it pays to try every tensor at once
+_TOGETHER = 1e-9  # the agreement that settles a tensor then; short of it, it is measured alone
 
 
 class Kink(NamedTuple):
@@ -77,7 +79,7 @@ class ByDifferences:
             return Verdict(line.name, "inconclusive", "noise", diagnosis)
         if best is not None and best.is_exact:
             self._first_step = min(best.step, FIRST_STEP)
-            return _agreed(line, "exact", max(best.mismatch, best.error) / best.size)
+            return _agreed(line.name, "exact", max(best.mismatch, best.error) / best.size)
         if has_kink(rungs):
             return Kink(unclear)
         if best is None:
@@ -90,6 +92,26 @@ class ByDifferences:
         first, second = (sizes * line.trial.signs(line.start) for _ in range(2))
         result = _weigh(line, [direction, first, second, first - second / 2], rungs, best)
         return flat if flat and isinstance(result, Verdict) and result.status != "right" else result
+
+
+def right_together(trial: Trial) -> dict[str, Verdict]:
+    """The tensors that one measurement, with all of them moving, shows to be exactly right."""
+    if trial.narrowest != torch.float64 or sum(values.numel() for values in trial.values.values()) > _SMALL:
+        return {}
+    scales = {name: list(direction_sizes(wide(values))) for name, values in trial.values.items()}
+    sizes = {name: each[0].expand_as(trial.values[name]) for name, each in scales.items() if len(each) == 1}
+    if len(sizes) < 2:
+        return {}
+    line = Line(trial, *sizes)
+    direction = joined(list(sizes.values())) * trial.signs(line.start)
+    slope = line.measure(direction, FIRST_STEP)
+    if slope.agrees and not slope.is_exact:  # the step may only have crossed a kink
+        rungs = line.search(direction, FIRST_STEP)
+        slope = slope if is_contradictory(rungs) else line.best(rungs) or slope
+    # The whole error may be any one tensor's.
+    shares = {name: norm(part) for name, part in line.parts(line.given * direction).items()}
+    exact = [name for name, share in shares.items() if slope.is_exact and slope.error < _TOGETHER * share]
+    return {name: _agreed(name, "exact", max(slope.mismatch, slope.error) / shares[name]) for name in exact}
 
 
 def _flat(line: Line, direction: Tensor, slope: Slope) -> Verdict | None:
@@ -119,7 +141,7 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
         closeness = max(mismatch, error / 2)
         is_close = closeness <= min(_WHOLE * size, _ENTRY * typical(claimed))
         hidden = MARGIN * error / typical(directions[0])
-        return _agreed(line, "close", closeness / size, hidden) if is_close else unclear
+        return _agreed(line.name, "close", closeness / size, hidden) if is_close else unclear
 
     # Far out on a saturating curve, a gradient such as a − y keeps only the rounding of the numbers near 1 in it.
     rounding_of_one = min(100 * line.trial.eps, _FLOAT32_CONSTANTS) * norm(directions[0])
@@ -145,13 +167,13 @@ def _weigh(line: Line, directions: Sequence[Tensor], rungs: Sequence[Slope], bes
         index = evidence.locate()
         given, expected = float(line.given[index]), evidence.expected(index)
         if abs((given - expected) * directions[0][index]) < mismatch / 3 or math.isclose(given, expected, rel_tol=1e-3):
-            return _agreed(line, "close", mismatch / size)
+            return _agreed(line.name, "close", mismatch / size)
     return evidence
 
 
-def _agreed(line: Line, kind: str, closeness: float, hidden: float = 0) -> Verdict:
+def _agreed(name: str, kind: str, closeness: float, hidden: float = 0) -> Verdict:
     caveat = f" In one entry, an error below {hidden:.0e} would not show." if hidden else ""
-    return Verdict(line.name, "right", kind, f"It agrees with finite differences to {closeness:.0e}.{caveat}")
+    return Verdict(name, "right", kind, f"It agrees with finite differences to {closeness:.0e}.{caveat}")
 
 
 def _unclear(line: Line, direction: Tensor, rungs: Sequence[Slope]) -> Verdict:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bp_torch.check.evidence import Evidence, Known
 from bp_torch.check.kinks import beside, on_kink
-from bp_torch.check.numbers import finite, norm, rounding, tolerance, typical, wide
+from bp_torch.check.numbers import finite, joined, norm, rounding, tolerance, typical, wide
 from bp_torch.check.report import Verdict, describe, wrong_entry
 from bp_torch.check.subject import Subject, Tensors
 from bp_torch.check.trial import Trial
@@ -52,8 +52,7 @@ class ByReference:
         return norm(errors - self._output_errors(trial.at(nudged))) > norm(errors) / 2
 
     def _output_errors(self, trial: Trial) -> Tensor:
-        errors = self._compare(trial, self._dtype).output_errors
-        return torch.cat([each.flatten().cpu() for each in errors.values()])
+        return joined(list(self._compare(trial, self._dtype).output_errors.values()))
 
 
 class Comparison:

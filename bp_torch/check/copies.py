@@ -23,14 +23,14 @@ _CONTAINERS = {dict, OrderedDict, set}
 
 
 def contents(value: Any, path: str = "", seen: dict[int, Any] | None = None) -> Parts:
-    """`value` and each object within it, once. Those already `seen`, by id, are left out."""
+    """`value` and each object of interest within it, once. Those already `seen`, by id, are left out."""
     seen = {} if seen is None else seen
     if id(value) in seen:
         return []
     seen[id(value)] = value
     found = [(path.lstrip("."), value)]
     for suffix, part in _parts(value):
-        if type(part) not in _PLAIN:
+        if type(part) not in _PLAIN and (type(part) not in _CONTAINERS or part):
             found += contents(part, path + suffix, seen)
     return found
 
@@ -48,13 +48,13 @@ def duplicate(value: Any, memo: dict[int, Any]) -> Any:
     for _, part in reversed(parts):
         if id(part) in memo:
             continue
-        if type(part) in _CONTAINERS and not part:  # a module has a dozen, and `deepcopy` is slow over each
-            memo[id(part)] = part.copy()
+        if isinstance(part, nn.Module):  # `deepcopy` is slow over each of its dozen empty tables of hooks
+            memo |= {id(each): each.copy() for each in vars(part).values() if type(each) in _CONTAINERS and not each}
         elif isinstance(part, Tensor):
             memo[id(part)] = _leaf_copy(part)
         elif isinstance(part, FunctionType):
             _duplicate_function(part, memo)
-        elif not isinstance(part, nn.Module) and not _parts(part):
+        elif not _parts(part):
             try:
                 copy.deepcopy(part)
             except Exception:  # a lock, or an open file

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bp_torch.check.numbers import dot, finite, norm, typical, wide
+from bp_torch.check.numbers import dot, finite, joined, norm, typical, wide
 from bp_torch.check.trial import Trial
 
 OUT_OF_DOMAIN = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
@@ -59,15 +59,16 @@ class Slope(NamedTuple):
 
 
 class Line:
-    """The function near a trial's point, as the tensor `name` moves."""
+    """The function near a trial's point, as the named tensor moves; or several, joined into one vector."""
 
-    def __init__(self, trial: Trial, name: str) -> None:
-        self.trial, self.name = trial, name
-        self.start, self.given = wide(trial.values[name]), trial.gradients[name]
+    def __init__(self, trial: Trial, *names: str) -> None:
+        self.trial, self.name, self._shapes = trial, names[0], {name: trial.values[name].shape for name in names}
+        self.start = joined([wide(trial.values[name]) for name in names])
+        self.given = joined([trial.gradients[name] for name in names])
         self._outputs = {output: finite(wide(values)) for output, values in trial.outputs.items()}
         self._upstream = {output: wide(values) for output, values in trial.upstream.items()}
         self._ignored = {output: values.isinf() for output, values in trial.outputs.items() if values.isinf().any()}
-        self._eps = torch.finfo(trial.values[name].dtype).eps
+        self._eps = max(torch.finfo(trial.values[name].dtype).eps for name in names)
         sizes = {output: norm(self._upstream[output] * values) for output, values in self._outputs.items()}
         self.output_size = math.hypot(*sizes.values())
         of_outputs = (torch.finfo(trial.outputs[output].dtype).eps * size for output, size in sizes.items())
@@ -130,13 +131,20 @@ class Line:
         resolved = [slope for slope in rungs[: _into_noise(rungs)] if slope.is_resolved]
         return min(resolved or filter(self._is_flat, rungs), key=lambda slope: slope.error, default=None)
 
+    def parts(self, values: Tensor) -> dict[str, Tensor]:
+        """Each tensor's part of something that is laid out as `start` is."""
+        if len(self._shapes) == 1:
+            return {self.name: values}
+        parts = values.split_with_sizes([shape.numel() for shape in self._shapes.values()])
+        return {name: part.view(shape) for (name, shape), part in zip(self._shapes.items(), parts, strict=True)}
+
     def _is_flat(self, slope: Slope) -> bool:
         return slope.size + slope.error <= max(1e3 * slope.floor, 1e-5 * self.output_size * min(1, 1 / slope.step))
 
     def _change(self, direction: Tensor, step: float) -> Tensor:
         """Each output's share of the change, so that a large output does not round away a small one's."""
         try:
-            outputs = self.trial.subject.call({self.name: torch.add(self.start, direction, alpha=step)}).outputs
+            outputs = self.trial.subject.call(self.parts(torch.add(self.start, direction, alpha=step))).outputs
             changes = {name: (wide(outputs[name]) - self._outputs[name]).mul_(u) for name, u in self._upstream.items()}
         except torch.OutOfMemoryError:
             raise
@@ -145,8 +153,7 @@ class Line:
             return self.start.new_full((1,), math.nan)
         for name, mask in self._ignored.items():
             changes[name].masked_fill_(mask.to(changes[name].device), 0)
-        shares = [change.flatten() for change in changes.values()]
-        return shares[0] if len(shares) == 1 else torch.cat([share.to(shares[0].device) for share in shares])
+        return joined(list(changes.values()))
 
 
 def direction_sizes(start: Tensor) -> Iterator[Tensor]:

@@ -43,6 +43,11 @@ def dot(first: Tensor, second: Tensor) -> float:
     return float(first.flatten().dot(second.flatten()))
 
 
+def joined(tensors: list[Tensor]) -> Tensor:
+    """One vector of all their entries, unless there is only one tensor."""
+    return tensors[0] if len(tensors) == 1 else torch.cat([each.flatten().to(tensors[0].device) for each in tensors])
+
+
 def peak_index(tensor: Tensor) -> tuple[int, ...]:
     """Where the largest magnitude is, or the first NaN."""
     return index_of(int(tensor.abs().flatten().argmax()), tensor.shape)

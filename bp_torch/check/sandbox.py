@@ -101,14 +101,14 @@ class Sandbox:
         with default_dtype(default), no_float32, _OnlyProbabilities() if self._takes_probabilities else nullcontext():
             result = self._f(*inputs, **keywords)
         outputs = {name: real(tensor) for name, tensor in tensors(contents(result, "output")) if _is_float(tensor)}
-        if self.calls == 1:
+        if is_first := not self._output_names:
             if not any(tensor.numel() for tensor in outputs.values()):
                 raise InputError(f"f returned a {type(result).__name__}; expected one or more floating-point tensors")
             # An output with no gradient is meant so, unless they are all like that.
             self._output_names = [name for name, tensor in outputs.items() if tensor.requires_grad] or list(outputs)
             self.skipped += [name for name in outputs if name not in self._output_names]
         call = Call({name: outputs[name] for name in self._output_names}, self._leaves, self._tensors | passed, default)
-        if self.calls == 1:
+        if is_first:
             self._takes_probabilities = any(node.name() == "BinaryCrossEntropyBackward0" for node in call.graph())
         return call
 
@@ -183,7 +183,8 @@ def _random_state(parts: Parts) -> list[Reset]:
         resets.append(partial(backend.set_rng_state, backend.get_rng_state(device), device))
     for _, part in parts:
         if isinstance(part, (torch.Generator, np.random.RandomState)):
-            resets.append(partial(part.set_state, part.get_state()))
+            state: Any = part.get_state()
+            resets.append(partial(part.set_state, state))
         elif isinstance(part, np.random.Generator):
             resets.append(partial(setattr, part.bit_generator, "state", part.bit_generator.state))
     return resets

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from bp_torch.check.by_differences import ByDifferences
+from bp_torch.check.by_differences import ByDifferences, right_together
 from bp_torch.check.by_reference import ByReference, References
 from bp_torch.check.diagnosis import Surroundings, at_worst, diagnose, not_finite
 from bp_torch.check.numbers import finite, wide
@@ -42,14 +42,14 @@ def _first_order(trial: Trial, references: References | None) -> list[Verdict]:
         return faults + [Verdict(name, "inconclusive", "nan", diagnosis) for name in broken]
 
     lesser = [] if references else [Trial(trial.subject, part) for part in _lesser_parts(trial)]
-    blamed = {fault.name for fault in faults}
-    return faults + [
-        upstream_misused(name, trial, disproportionate[name], judge)
-        if name in disproportionate
-        else _with_lesser(name, trial, lesser, judge)
-        for name in trial.values
-        if name not in blamed
-    ]
+    settled = {} if references or lesser or faults or disproportionate else right_together(trial)
+    blamed, verdicts = {fault.name for fault in faults}, []
+    for name in trial.values:
+        if name in disproportionate and name not in blamed:
+            verdicts.append(upstream_misused(name, trial, disproportionate[name], judge))
+        elif name not in blamed:
+            verdicts.append(settled.get(name) or _with_lesser(name, trial, lesser, judge))
+    return faults + verdicts
 
 
 def _verdict(name: str, trial: Trial, judge: Judge) -> Verdict:
