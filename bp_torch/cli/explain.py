@@ -25,25 +25,14 @@ def add_command(commands: Any) -> None:
     option("--example", "which of the 5000 digits, from 0, for a run on them (default: 0)", type=int, metavar="N")
     option("--x", "an input of your own: 1,0.5, or --x=-1,0.5 if it starts with a minus", metavar="VALUES")
     option("--y", "its class from 0, or a target for each output; for a run on your data, its label", metavar="VALUES")
-    option(
-        "--theta",
-        'one layer of your own, bias first in each row: "0.1 0.2 -0.3; -0.2 0.4 0.1". Repeat it for each layer',
-        action="append",
-        metavar="MATRIX",
-    )
+    layer = 'one layer of your own, bias first in each row: "0.1 0.2 -0.3; -0.2 0.4 0.1". Repeat it for each layer'
+    option("--theta", layer, action="append", metavar="MATRIX")
     option("--activation", "of the hidden units, without a run (default: sigmoid)", choices=choices.ACTIVATIONS)
     option("--output", "activation of the outputs, without a run (default: sigmoid)", choices=choices.OUTPUTS)
-    option(
-        "--cost", "(default: the run's, else cross_entropy; squared_error for a linear output)", choices=choices.COSTS
-    )
-    option(
-        "--lambda",
-        "adds the penalty, over a run's m, else m = 1",
-        type=float,
-        default=0.0,
-        dest="lam",
-        metavar="NUMBER",
-    )
+    cost = "(default: the run's, else cross_entropy; squared_error for a linear output)"
+    option("--cost", cost, choices=choices.COSTS)
+    penalty = "adds the penalty, over a run's m, else m = 1"
+    option("--lambda", penalty, type=float, default=0.0, dest="lam", metavar="NUMBER")
     option("--full", "print large matrices whole", action="store_true")
 
 
@@ -51,7 +40,6 @@ def explain(options: argparse.Namespace) -> int:
     import torch
 
     from bp_torch import explanation
-    from bp_torch.data.digits import load_digits
     from bp_torch.network import Network
 
     x, y, summary, is_encoded = options.x, options.y, {}, False
@@ -74,6 +62,8 @@ def explain(options: argparse.Namespace) -> int:
 
     inputs, *_, outputs = net.architecture.sizes
     if x is None and (inputs, outputs) == (400, 10) and not is_encoded:
+        from bp_torch.data.digits import load_digits
+
         X, labels = load_digits(net.weights[0].dtype)
         example = whole_number("--example", options.example or 0, 0, len(X) - 1)
         x, y = X[example], labels[example] if y is None else y
@@ -83,12 +73,8 @@ def explain(options: argparse.Namespace) -> int:
     elif options.folder is None and options.theta is None:
         x, y = x or _X, y or [[1.0]]
     elif x is None or y is None:
-        wanted = (
-            "a row as the training file has it, and --y with its label"
-            if is_encoded
-            else f"its {inputs} inputs, and --y"
-        )
-        raise InputError(f"this network needs an example; give --x with {wanted}")
+        row, values = "a row as the training file has it, and --y with its label", f"its {inputs} inputs, and --y"
+        raise InputError(f"this network needs an example; give --x with {row if is_encoded else values}")
     kind = options.cost or summary.get("cost_function")
     m = summary.get("train_examples", summary.get("examples", 1))  # runs of format 1 have only the second
     print(explanation.explain(net, x, y, options.lam, kind, m).text(options.full))
@@ -101,9 +87,8 @@ def _encoded(model: "Model", x: str, y: str) -> tuple[Any, Any]:
     from bp_torch.runs.answers import Answerer
 
     answerer = Answerer(model)
-    ((_, inputs),) = answerer.inputs(
-        answerer.table_of([next(csv.reader([x], skipinitialspace=True)) if "," in x else x.split()])
-    )
+    cells = next(csv.reader([x], skipinitialspace=True)) if "," in x else x.split()
+    ((_, inputs),) = answerer.inputs(answerer.table_of([cells]))
     label = answerer.encoding.label
     (target,) = label.read(answerer.table_of([[y]]), 0)
     if target != target or (label.classes and target <= NO_LABEL):
@@ -125,11 +110,9 @@ def _summary(run: Path) -> dict[str, Any]:
 
 def _matrix(text: str) -> list[list[float]]:
     """As Octave takes one: rows between semicolons, and numbers between commas or spaces."""
+    lines = text.strip("[]; ").replace("−", "-").replace(",", " ").split(";")
     try:
-        rows = [
-            [float(number) for number in row.replace(",", " ").split()]
-            for row in text.strip("[]; ").replace("−", "-").split(";")
-        ]
+        rows = [[float(number) for number in line.split()] for line in lines]
     except ValueError:
         rows = []
     if len({len(row) for row in rows}) != 1 or not rows[0]:
