@@ -258,3 +258,10 @@ def test_images_from_python_are_upright_in_either_order(order, flattening):
     bp.fit(net, *examples(9, 6, 2), iterations=0, log_dir="run", image_shape=(2, 3), image_order=order)
     sheet = pictures("run")["hidden_units"][..., 0]
     assert sheet[:: len(sheet) // 4, :: len(sheet) // 4][1:3, 1:4].tolist() == [[128, 255, 128], [128] * 3]
+
+
+def test_two_classes_on_a_linear_output_are_shown_as_classes():
+    rows = [[size, price, kind] for _, size, price, _, kind in shop_rows()]
+    result = trained(write(rows), *QUICK, "--output", "linear")
+    assert {"mistakes/decision_boundary", "mistakes/confusion_matrix"} <= pictures("run").keys()
+    assert logged("run")["accuracy/train"][-1][1] == pytest.approx(result["train_accuracy"])

@@ -77,7 +77,7 @@ class Record:
     def write(self, folder: Folder) -> None:
         paths = {name: _kept(self.options[name], self.folder) for name in _PATHS if self.options[name]}
         facts = {"format_version": FORMAT_VERSION, "options": self.options | paths, "data_mark": self.data_mark}
-        folder.write(OPTIONS, [json.dumps(facts, indent=2).encode(), b"\n"])
+        folder.write_json(OPTIONS, facts)
 
     def updated(self, options: argparse.Namespace) -> Self:
         free = {name: getattr(options, name) for name in READING | FREE}

@@ -1,5 +1,6 @@
 """A run's folder: one writer at a time, and each file whole or absent. It does not import torch."""
 
+import json
 import os
 import re
 import shlex
@@ -97,6 +98,9 @@ class Folder:
         partial = self.path / _PARTIAL[name]
         write_partial(partial, self.path / name, chunks)
         self._pending[name] = self._publisher.submit(publish, partial, self.path / name)
+
+    def write_json(self, name: str, facts: dict[str, Any]) -> None:
+        self.write(name, [json.dumps(facts, indent=2).encode(), b"\n"])
 
     def remove(self, name: str) -> None:
         if self.has(name):

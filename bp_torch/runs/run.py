@@ -10,11 +10,10 @@ from bp_torch.runs.checkpoint import Checkpoint, settings_of
 from bp_torch.runs.dashboard.events import Events, Position
 from bp_torch.runs.dashboard.recorder import Recorder
 from bp_torch.runs.fingerprint import Fingerprint
-from bp_torch.runs.folder import MODEL, PICTURE, SUMMARY, TRIALS, Folder
+from bp_torch.runs.folder import MODEL, SUMMARY, TRIALS, Folder
 from bp_torch.runs.model import Model
-from bp_torch.runs.pictures import hidden_units, png
 from bp_torch.runs.saver import Saver
-from bp_torch.runs.summary import summary_of, write_summary
+from bp_torch.runs.summary import summary_of, write_model
 from bp_torch.solvers.stops import StopReason
 from bp_torch.training import Progress, State, Training, Watcher, store
 
@@ -115,13 +114,6 @@ class Run:
             cost = self._training.objective.value(result.params) if is_mean else result.cost
             result = replace(result, cost=cost, stop_reason=StopReason.INTERRUPTED)
         write_model(self._folder, self._model)
-        write_summary(self._folder, summary := summary_of(self._training, self._data, result, self._seed))
-        self._recorder.conclude(result, summary)
-
-
-def write_model(folder: Folder, model: Model) -> None:
-    """With its picture, and with no summary of other weights."""
-    folder.remove(SUMMARY)
-    folder.write(MODEL, model.chunks())
-    if model.image is not None:
-        folder.write(PICTURE, [png(hidden_units(model.network.weights[0], model.image))])
+        figures = vars(result) | {"seed": self._seed} | self._recorder.scores(result.params)
+        self._folder.write_json(SUMMARY, summary := summary_of(self._training, self._data, figures))
+        self._recorder.conclude(result, figures | {name: each for name, each in summary.items() if each is not None})

@@ -1,13 +1,12 @@
-"""A network's answers for many rows, and how good they are."""
-
-from collections.abc import Iterator
+"""A network's answers for many rows, and how good they are. Every row counts alike, whatever its weight."""
 
 import torch
 from torch import Tensor
 
+from bp_torch import equations
 from bp_torch.data.dataset import Dataset
 from bp_torch.network import Network
-from bp_torch.objective import block_rows, unroll
+from bp_torch.objective import Objective, block_rows, weights_and_biases
 from bp_torch.tensors import class_indices
 
 
@@ -19,6 +18,12 @@ def blocks(net: Network, rows: Tensor) -> tuple[Tensor, ...]:
 @torch.no_grad()
 def probabilities(net: Network, X: Tensor) -> Tensor:
     return probabilities_at(net.logits(X), net.architecture.output)
+
+
+def logits_at(params: Tensor, objective: Objective, X: Tensor) -> Tensor:
+    """Of unrolled weights, for any rows. They may be sparse."""
+    W, b = weights_and_biases(params, objective.architecture)
+    return equations.forward(W, b, objective.g, X.mT)[0][-1].mT
 
 
 def probabilities_at(z: Tensor, output: str) -> Tensor:
@@ -33,33 +38,30 @@ def probabilities_at(z: Tensor, output: str) -> Tensor:
     return (z if output == "softmax" else torch.nn.functional.logsigmoid(z)).softmax(-1)
 
 
-def scores(net: Network, data: Dataset, name: str) -> dict[str, float]:
-    """Accuracy, or errors in the label's own units. Nothing for targets of any other kind."""
-    y = data.sets[name].y
-    if data.classes:
-        given = torch.cat([class_indices(z, net.architecture.output) for z in _logits(net, data, name)])
-        return {"accuracy": int((given == y).sum()) / len(y)}
-    if data.encoding is None:
-        return {}
-    return _sizes(torch.cat(list(_logits(net, data, name)))[:, 0] - y, data.encoding.label.scale)
+def tally(answers: Tensor, truths: Tensor) -> Tensor:
+    """Of some rows: how many are wholly right or, for quantities, the sums of their squared and absolute errors."""
+    if not truths.is_floating_point():
+        return (answers == truths).reshape(len(truths), -1).all(1).sum(0, keepdim=True).double()
+    errors = (answers - truths).double()
+    return torch.stack([errors.square().sum(), errors.abs().sum()]) / truths[0].numel()
 
 
-def baseline_scores(data: Dataset, name: str) -> dict[str, float]:
-    """Of always answering the training rows' commonest class, or their mean."""
-    y = data.sets[name].y
-    if data.classes:
-        return {"accuracy": int((y == data.sets["train"].y.bincount().argmax()).sum()) / len(y)}
-    return {} if data.encoding is None else _sizes(y, data.encoding.label.scale)
+def scores_of(total: Tensor, rows: int, scale: float) -> dict[str, Tensor]:
+    """From the tally of so many rows. `scale` takes errors back to the label's own units."""
+    means = total / rows
+    return {"accuracy": means[0]} if len(means) == 1 else {"rmse": scale * means[0].sqrt(), "mae": scale * means[1]}
 
 
 @torch.no_grad()
-def _logits(net: Network, data: Dataset, name: str) -> Iterator[Tensor]:
-    if name in data.shared:
-        yield data.shared[name].logits(unroll(net.thetas()))
-    else:
-        yield from map(net.logits, blocks(net, data.sets[name].X))
+def scores(net: Network, data: Dataset, name: str) -> dict[str, Tensor]:
+    """Of a set whose label is one class, or one quantity."""
+    (X, y), output = data.sets[name], net.architecture.output
+    answers = [class_indices(z, output) if data.classes else z[:, 0] for z in map(net.logits, blocks(net, X))]
+    return scores_of(tally(torch.cat(answers), y), len(y), data.label_scale)
 
 
-def _sizes(errors: Tensor, scale: float) -> dict[str, float]:
-    rmse = torch.linalg.vector_norm(errors, dtype=torch.float64).item() / len(errors) ** 0.5
-    return {"rmse": scale * rmse, "mae": scale * errors.abs().mean().item()}
+def baseline_scores(data: Dataset, name: str) -> dict[str, Tensor]:
+    """Of always answering the training rows' commonest class, or their mean, which is 0 once standardised."""
+    y = data.sets[name].y
+    guess = data.sets["train"].y.bincount().argmax() if data.classes else y.new_zeros(())
+    return scores_of(tally(guess, y), len(y), data.label_scale)

@@ -8,20 +8,17 @@ from typing import Any
 
 from bp_torch.architecture import hidden_text
 from bp_torch.data.dataset import Dataset
-from bp_torch.objective import unroll
 from bp_torch.runs.checkpoint import settings_of
 from bp_torch.runs.dashboard import page
 from bp_torch.runs.dashboard.events import Events, Position
-from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, Folder, writing
+from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, SUMMARY, Folder, writing
 from bp_torch.runs.model import Model
-from bp_torch.runs.run import write_model
-from bp_torch.runs.summary import summary_of, write_summary
+from bp_torch.runs.summary import summary_of, write_model
 from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stops import StopReason
 from bp_torch.sweeps.curve import validation_curve
 from bp_torch.sweeps.results import Member, Setting, Sweep
 from bp_torch.sweeps.sweeper import Sweeper
-from bp_torch.training import Progress
 
 
 def sweep_into(
@@ -44,17 +41,15 @@ def sweep_into(
 
 def _save(folder: Folder, sweeper: Sweeper, data: Dataset) -> None:
     sweep = sweeper.checked_result()
-    best, params = sweep.best, unroll(sweep.best.network.thetas())
+    best = sweep.best
     training = sweeper.training_of(best.network, best.lam)
-    counts = (best.cost, best.iterations, best.evaluations, sweep.seconds, best.stop_reason)
-    result = Progress(*counts, params, training.objective(params)[1], best.validation_cost, best.best_iteration)
     own = {"networks": sweep.finished, "planned": len(sweeper.grid), "score": sweep.score}
     own |= {"is_weighted": sweep.is_weighted, "split": data.split}
     own |= {"settings": [_facts_of(setting) for setting in sweep.settings]}
     settings = settings_of(training)
     with HeldSignals():
         write_model(folder, Model(best.network, data.classes, data.encoding, data.image, data.split))
-        write_summary(folder, summary_of(training, data, result, best.seed) | {"sweep": own})
+        folder.write_json(SUMMARY, summary_of(training, data, vars(best) | {"seconds": sweep.seconds}) | {"sweep": own})
         folder.write(MEMBERS_TABLE, [_as_csv(sweep)])
         for member in sweep.members:
             _write_events(folder, member, sweep.score, settings)

@@ -1,6 +1,7 @@
 """Is the gradient vanishing? Each layer's δ, saturation, weights and activations, on a sample of the rows."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,12 @@ _MOST_ROWS, _LEAST_ROWS = 500, 2
 _MOST_SAMPLED = 2**20  # inputs and activations
 _MOST_IN_A_HISTOGRAM = 20_000
 _SATURATED = 0.1  # of the activation's steepest slope
+
+
+class Forward(NamedTuple):
+    W: list[Tensor]
+    z: list[Tensor]
+    a: list[Tensor]
 
 
 class Layers:
@@ -38,10 +45,13 @@ class Layers:
         parts = split_layers(gradient, self._shape)
         return {f"gradient_norm/layer_{l + 1}": torch.linalg.vector_norm(parts[l]) for l in self.shown}
 
-    def signals(self, params: Tensor) -> dict[str, Tensor]:
+    def forward(self, params: Tensor) -> Forward:
+        W, b = weights_and_biases(params, self._shape)
+        return Forward(W, *equations.forward(W, b, self._objective.g, self.sample.X[:].mT))
+
+    def signals(self, forward: Forward) -> dict[str, Tensor]:
         """The root mean square of δ for one unit and one example, and the share of such pairs that is saturated."""
-        sample, g = self.sample, self._objective.g
-        W, z, a = self._forward(params)
+        sample, g, (W, z, a) = self.sample, self._objective.g, forward
         delta = equations.deltas(W, g, z, a, sample.cost.delta(z[-1], a[-1], sample.targets))
         # In float64, or the square of a δ that is vanishing would round to 0.
         found = {f"delta/layer_{l + 1}": delta[l].double().square().mean().sqrt() for l in self.shown}
@@ -50,17 +60,11 @@ class Layers:
             found[f"saturated/layer_{l + 1}"] = (slopes < _SATURATED * steepest).float().mean()
         return found
 
-    def histograms(self, params: Tensor) -> list[values.Value]:
-        W, _, a = self._forward(params)
-        tensors = {f"weights/layer_{l + 1}": _some_of(W[l].mT) for l in self.shown}
-        tensors |= {f"activations/layer_{l + 1}": _some_of(a[l + 1]) for l in self.shown}
-        on_host = torch.cat([*tensors.values()]).cpu().numpy()
-        parts = np.split(on_host, np.cumsum([len(each) for each in tensors.values()])[:-1])
-        return [values.histogram(f"histograms/{tag}", part) for tag, part in zip(tensors, parts, strict=True)]
-
-    def _forward(self, params: Tensor) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-        W, b = weights_and_biases(params, self._shape)
-        return W, *equations.forward(W, b, self._objective.g, self.sample.X[:].mT)
+    def histograms(self, forward: Forward) -> list[values.Value]:
+        tensors = {f"weights/layer_{l + 1}": _some_of(forward.W[l].mT) for l in self.shown}
+        tensors |= {f"activations/layer_{l + 1}": _some_of(forward.a[l + 1]) for l in self.shown}
+        on_host = torch.cat([*tensors.values()]).cpu().split([len(each) for each in tensors.values()])
+        return [values.histogram(f"histograms/{tag}", part.numpy()) for tag, part in zip(tensors, on_host, strict=True)]
 
 
 def _steepest(g: Activation) -> float:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bp_torch import equations
 from bp_torch.data.dataset import Dataset
 from bp_torch.errors import InputError
-from bp_torch.objective import Objective, weights_and_biases
-from bp_torch.runs.scores import probabilities_at
-from bp_torch.tensors import class_indices
+from bp_torch.objective import Objective
+from bp_torch.runs.scores import logits_at, probabilities_at, scores_of, tally
+from bp_torch.tensors import class_indices, labels_of
 from bp_torch.training import Training
 
 
@@ -36,33 +35,23 @@ class Marked(NamedTuple):
         return "rmse" if output == "linear" else None
 
     def marks(self, params: Tensor) -> Marks:
-        objective, costs, classes, sums = self.objective, [], [], []
+        objective, costs, classes, tallies = self.objective, [], [], []
         for z, rows in objective.logits_by_block(params):
             h, y = objective.g[-1].forward(z.T), objective.targets[:, rows]
             costs.append(objective.cost.value(z.T, h, y).sum(0))
             if self.labels is not None:
                 classes.append(class_indices(z, objective.architecture.output))
-                sums.append((classes[-1] == self.labels[rows]).sum())
+                tallies.append(tally(classes[-1], self.labels[rows]))
             elif self.score == "accuracy":
-                sums.append(((h >= 0.5) == y).all(0).sum())
+                tallies.append(tally(h.T >= 0.5, y.T.bool()))
             elif self.score == "rmse":
-                errors = (self.predictions(z) - y.T).double()
-                sums.append(torch.stack([errors.square().sum(), errors.abs().sum()]))
+                tallies.append(tally(self.predictions(z), y.T))
         scores = {"cost": objective.mean(each_row := torch.cat(costs))}
-        if self.score == "accuracy":
-            scores["accuracy"] = torch.stack(sums).sum().double() / self.rows
-        elif self.score == "rmse":
-            square, size = torch.stack(sums).sum(0) / objective.targets.numel()
-            scores |= {"rmse": self.scale * square.sqrt(), "mae": self.scale * size}
+        scores |= scores_of(torch.stack(tallies).sum(0), self.rows, self.scale) if tallies else {}
         return Marks(each_row, torch.cat(classes) if classes else None, scores)
 
-    def logits(self, params: Tensor, X: Tensor) -> Tensor:
-        """For any rows, which may be sparse."""
-        W, b = weights_and_biases(params, self.objective.architecture)
-        return equations.forward(W, b, self.objective.g, X.mT)[0][-1].mT
-
     def probabilities(self, params: Tensor, X: Tensor) -> Tensor:
-        return probabilities_at(self.logits(params, X), self.objective.architecture.output)
+        return probabilities_at(logits_at(params, self.objective, X), self.objective.architecture.output)
 
     def predictions(self, z: Tensor) -> Tensor:
         return z.exp() if self.objective.kind == "poisson" else self.objective.g[-1].forward(z.T).T
@@ -78,5 +67,7 @@ def marked_sets(training: Training, data: Dataset) -> dict[str, Marked]:
     for name, objective in objectives.items():
         if objective is not None:
             rows = len(data.sets[name].y) if name in data.sets else objective.m
-            sets[name] = Marked(objective, objective.labels if data.classes else None, rows, data.label_scale)
+            sets[name] = Marked(
+                objective, labels_of(objective.targets) if data.classes else None, rows, data.label_scale
+            )
     return sets

@@ -12,6 +12,7 @@ from bp_torch.runs.dashboard.heat_map import Axis, with_counts
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marked, Marks
 from bp_torch.runs.dashboard.plot import Plot, corners
+from bp_torch.runs.scores import logits_at
 
 _WORST, _IN_A_LINE = 12, 6
 _MOST_CLASSES = 26
@@ -104,7 +105,7 @@ def _of_quantities(params: Tensor, rows: Marked, marks: Marks, legend: Legend, n
     worst = marks.costs.nan_to_num(torch.inf).topk(min(count, _WORST)).indices.cpu().numpy()
     others = np.random.default_rng(0).choice(count, min(count, max(1, _MOST_POINTS // outputs)), replace=False)
     chosen = torch.from_numpy(np.r_[worst, np.setdiff1d(others, worst)]).to(marks.costs.device)
-    predicted = rows.predictions(rows.logits(params, rows.objective.X[chosen]))
+    predicted = rows.predictions(logits_at(params, rows.objective, rows.objective.X[chosen]))
     both = torch.stack([rows.objective.targets.T[chosen], predicted]).double()
     both = both * rows.scale + legend.label_mean
     true, given, errors = torch.cat([both, both[:1] - both[1:]]).cpu().numpy()

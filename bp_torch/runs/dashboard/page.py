@@ -1,7 +1,7 @@
 """What lays the page out: the charts under each question, the run's row of HParams, and how the run was made."""
 
 import platform
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,13 +46,14 @@ _WORDS = ("hidden", "activation", "optimizer", "output", "cost_function", "dtype
 _NUMBERS = ("lambda", "seed", "learning_rate", "batch_size", "momentum", "patience")
 
 
-def layout(unused: Collection[str]) -> values.Value:
-    """Of the Custom Scalars tab, without the charts of these patterns."""
+def layout(score: str | None, can_saturate: bool) -> values.Value:
+    """Of the Custom Scalars tab, without the charts that would stay empty."""
+    is_used = {"accuracy/": score == "accuracy", "rmse/": score == "rmse", "saturated/": can_saturate}
     page = layout_pb2.Layout()
     for question, charts in _QUESTIONS.items():
         category = page.category.add(title=question)
         for title, pattern in charts.items():
-            if pattern not in unused:
+            if is_used.get(pattern, True):
                 category.chart.add(title=title).multiline.tag.append(pattern)
     return values.for_plugin(custom_scalars.PLUGIN_NAME, custom_scalars.CONFIG_SUMMARY_TAG, page.SerializeToString())
 

@@ -1,7 +1,6 @@
 """Drawing the dashboard from the training loop's records."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -31,40 +30,51 @@ class Recorder:
     ) -> None:
         self._events, self._training, self._views = events, training, Views(training, data)
         about = page.about(origin, settings, data.notes, training.objective.targets.device)
-        self._heading = [page.layout(self._views.unused_charts), *page.row(settings, self._views.score), about]
+        score, can_saturate = self._views.score, self._views.layers.can_saturate
+        self._heading = [page.layout(score, can_saturate), *page.row(settings, score), about]
         self._unwritten: list[_Entry] = []
         self._latest: Progress | None = None
         self._shown: set[tuple[int, str]] = set()  # the step and tag of each picture or text that was last logged
 
     def record(self, progress: Progress) -> None:
-        step = progress.iterations
+        step, params, views = progress.iterations, progress.params, self._views
         if self._latest is not None and self._latest.iterations == step:  # the last record may repeat an iteration
             return
         self._latest = progress
         if not self._heading and not schedule.has_cost(step):
             return
-        # The number of threads settles how the objective cuts its rows, and so how the solver's sums round.
-        with self._training.threads() if schedule.has_scores(step) else nullcontext():
-            scalars = self._views.curves(progress, lambda is_on_schedule: is_on_schedule(step))
-            others = self._views.pictures(progress.params, lambda is_on_schedule: is_on_schedule(step))
-            if step == 0:
-                check = self._views.check(progress.params)
-                scalars, others = scalars | check.scalars, [*others, check.text]
+        scalars, others = views.costs(progress) if schedule.has_cost(step) else {}, []
+        if schedule.has_scores(step):
+            # The number of threads settles how the objective cuts its rows, and so how the solver's sums round.
+            with self._training.threads():
+                forward = views.layers.forward(params)
+                scalars |= views.curves(progress, forward, lambda is_on_schedule: is_on_schedule(step))
+                others = views.pictures(params, forward, lambda is_on_schedule: is_on_schedule(step))
+                if step == 0:
+                    check = views.check(params)
+                    scalars, others = scalars | check.scalars, [*others, check.text]
         self._unwritten.append(_Entry(step, scalars, self._heading + others))
         self._heading, self._shown = [], {(step, value.tag) for value in others}
-        if len(self._unwritten) >= steps_at_once(progress.params):
+        if len(self._unwritten) >= steps_at_once(params):
             self.flush()
 
-    def conclude(self, result: Progress, summary: Mapping[str, Any]) -> None:
+    def scores(self, params: Tensor) -> dict[str, Tensor]:
+        """Of the training and validation rows, named as in the summary."""
+        with plain_arithmetic(params), self._training.threads():
+            return self._views.scores(params)
+
+    def conclude(self, result: Progress, figures: Mapping[str, Any]) -> None:
         """The curves end with the last iteration's own weights. All else is of those that the run kept."""
         assert self._latest is not None and result.stop_reason is not None
-        step, views = result.iterations, self._views
+        step, latest, views = result.iterations, self._latest, self._views
+        is_kept = torch.equal(latest.params, result.params)
         with plain_arithmetic(result.params), self._training.threads():
-            scalars = views.curves(self._latest, lambda is_on_schedule: not is_on_schedule(step))
-            pictures, check = views.pictures(result.params, lambda _: True), views.check(result.params)
-            figures = views.scores(result.params)
-        figures |= {name: value for name, value in summary.items() if value is not None}
-        shown = self._shown if torch.equal(self._latest.params, result.params) else set()
+            forward = views.layers.forward(result.params)
+            pictures, check = views.pictures(result.params, forward, lambda _: True), views.check(result.params)
+            forward = forward if is_kept else views.layers.forward(latest.params)
+            scalars = {} if schedule.has_cost(step) else views.costs(latest)
+            scalars |= views.curves(latest, forward, lambda is_on_schedule: not is_on_schedule(step))
+        shown = self._shown if is_kept else set()
         ending = values.paragraph(f"Stopped at step {step} because {result.stop_reason.explanation}.")
         others = [value for value in [*pictures, check.text] if (step, value.tag) not in shown]
         scalars |= page.results(figures) | (check.scalars if step else {})

@@ -4,9 +4,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bp_torch.architecture import Architecture
 from bp_torch.images import ImageFormat
-from bp_torch.objective import weights_and_biases
 from bp_torch.runs.dashboard import heat_map
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.pictures import hidden_units
@@ -15,8 +13,7 @@ _MOST_VALUES = 200_000  # in the tiles of one picture. Weights hardly compress
 _MOST_FEATURES, _MOST_UNITS = 24, 50
 
 
-def first_layer(params: Tensor, shape: Architecture, legend: Legend) -> Image.Image:
-    W, _ = weights_and_biases(params, shape)
+def first_layer(W: list[Tensor], legend: Legend) -> Image.Image:
     if legend.image is not None:
         return _tiles(W[0], legend.image)
     return _by_feature(W[0], legend, "hidden" if len(W) > 1 else "output")
