@@ -3,9 +3,8 @@
 No one value will do. Two moons are learnt at 0.03 and not at 1, and a noisy table is the other way round.
 """
 
-import copy
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 
 import torch
@@ -14,11 +13,11 @@ from torch import Tensor
 from bp_torch import costs
 from bp_torch.network import Network
 from bp_torch.objective import Objective
-from bp_torch.runs.scores import blocks, probabilities
+from bp_torch.runs.scores import logits_at, probabilities_at
+from bp_torch.runs.trials import KeptTrials
 from bp_torch.solvers.recipe import Recipe
-from bp_torch.solvers.stack import Outcome, Stack
+from bp_torch.solvers.stack import Outcome
 from bp_torch.stacking import in_pieces, stack_of
-from bp_torch.training import store
 
 GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FIRST = (2, 4, 6)  # 0.01, 0.1 and 1
@@ -32,12 +31,9 @@ _ITERATIONS = 50
 _MOST_BYTES = 2**26  # for a stack, so that the search needs little more memory than the fit
 _SMALL = 4_000_000  # rows times parameters; below it, one stack of every λ is quicker than a few stacks of some
 
-Conduct = Callable[[list[str], Callable[[], Stack], Callable[[Outcome], float]], list[float]]
-"""Runs the stack of the trials that have these names, and then takes the error of each."""
-
 
 def choose_lambda(
-    net: Network, X: Tensor, y: Tensor, weights: Tensor | None, kind: str | None, iterations: int, conduct: Conduct
+    net: Network, X: Tensor, y: Tensor, weights: Tensor | None, kind: str | None, iterations: int, trials: KeptTrials
 ) -> tuple[float, str]:
     """λ, and how it was chosen. y holds class indices, or a standardised quantity. `net` stays as it is."""
     order = torch.randperm(len(X), generator=torch.Generator().manual_seed(0)).to(y.device)
@@ -62,7 +58,7 @@ def choose_lambda(
                 lams = [GRID[step] for step in piece]
                 names = [f"lambda {lam}, fold {fold}, {recipe.iterations} iterations" for lam in lams]
                 stack = partial(stack_of, [net] * len(lams), lams, objective, recipe)
-                found = conduct(names, stack, partial(_held_error, copy.deepcopy(net), X, y, weights, held))
+                found = trials.conduct(names, stack, partial(_held_error, objective, X, y, weights, held))
                 errors.update({step: errors.get(step, 0) + error for step, error in zip(piece, found, strict=True)})
 
     def least(steps: Collection[int]) -> int:
@@ -82,18 +78,19 @@ def choose_lambda(
     return GRID[best], f"the best of {len(errors)} tried within the training rows"
 
 
-def _held_error(net: Network, X: Tensor, y: Tensor, weights: Tensor | None, held: Tensor, trial: Outcome) -> float:
-    store(trial.params, net)
-    errors = ((_squared_errors(net, X[rows], y[rows]), rows) for rows in blocks(net, held))
-    return sum(float((each if weights is None else each * weights[rows]).sum()) for each, rows in errors)
+def _held_error(fit: Objective, X: Tensor, y: Tensor, weights: Tensor | None, held: Tensor, trial: Outcome) -> float:
+    total = 0.0
+    for rows in held.split(fit.block_rows):
+        errors = _squared_errors(logits_at(trial.params, fit, X[rows]), y[rows], fit.architecture.output)
+        total += float((errors if weights is None else errors * weights[rows]).sum())
+    return total
 
 
-@torch.no_grad()
-def _squared_errors(net: Network, X: Tensor, y: Tensor) -> Tensor:
+def _squared_errors(z: Tensor, y: Tensor, output: str) -> Tensor:
     """For classes, of the probabilities: it is steadier than a count of mistakes, and no one row can swamp it."""
     if y.is_floating_point():
-        return (net(X)[:, 0] - y).square()
-    p = probabilities(net, X)
+        return (z[:, 0] - y).square()
+    p = probabilities_at(z, output)
     return p.square().sum(1) - 2 * p.gather(1, y[:, None].long())[:, 0] + 1
 
 

@@ -15,7 +15,7 @@ from bp_torch.runs import folder, saver
 from bp_torch.solvers.updates import Adam
 
 MOMENTS = ("evaluation", "inside a checkpoint", "rename", "file")
-_PRELOADED = ("cli.progress", "cli.start", "cli.train_steps", "data.prepare", "runs.run")
+_PRELOADED = ("cli.train_steps", "data.prepare")
 
 
 def exit_status(*arguments, moment=None, count=0, number=None):

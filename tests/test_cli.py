@@ -104,12 +104,27 @@ def test_a_mistake_exits_2_in_a_line_or_two(arguments, cause, capsys, monkeypatc
     assert [path.name for path in Path().iterdir()] == ["notes.txt"] and Path("notes.txt").read_text() == "mine"
 
 
+def started(*arguments):
+    """The command in a process of its own, with the names of the modules that it imported."""
+    arguments = [sys.executable, "-X", "importtime", "-m", "bp_torch", *arguments]
+    done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    return done, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
 def test_help_does_not_import_torch():
-    arguments = [sys.executable, "-X", "importtime", "-m", "bp_torch", "train", "--help"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment)
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--lambda" in done.stdout and "argparse" in imported and "torch" not in imported
+    done, imported = started("train", "--help")
+    assert done.returncode == 0 and "--lambda" in done.stdout and "argparse" in imported and "torch" not in imported
+
+
+@pytest.mark.parametrize("name", ["train", "sweep"])
+@pytest.mark.parametrize(
+    "mistake",
+    ["--colour red", "--lambda -1", "--hidden 5,0", "--batch-size 4", "--validation 20", "--seed -1", "absent.csv"],
+)
+def test_a_mistyped_option_is_refused_without_torch(name, mistake):
+    done, imported = started(name, *mistake.split())
+    assert done.returncode == 2 and "bp-torch: " in done.stderr and not imported & {"torch", "numpy"}
+    assert not any(Path().iterdir())
 
 
 def test_the_choices_are_the_activations_that_exist():

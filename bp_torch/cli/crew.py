@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,9 +13,6 @@ from bp_torch.cli import launch, start
 from bp_torch.cli.options import device_of
 from bp_torch.cli.record import FIXED, READING
 from bp_torch.data.dataset import Dataset, Examples
-from bp_torch.data.encoding import Encoding
-from bp_torch.data.known import Known
-from bp_torch.data.table import Values
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat
 from bp_torch.ranks.requests import Requests
@@ -22,8 +20,12 @@ from bp_torch.ranks.shares import SharedRows
 from bp_torch.ranks.team import Team
 from bp_torch.runs.fingerprint import Fingerprint
 
+if TYPE_CHECKING:
+    from bp_torch.data.known import Known
+    from bp_torch.data.table import Values
 
-def announce(team: Team, options: argparse.Namespace, known: Known | None, held: Values | None) -> None:
+
+def announce(team: Team, options: argparse.Namespace, known: "Known | None", held: "Values | None") -> None:
     """How rank 0 is about to read the data. The others may have no sight of the run's folder, or of --init."""
     settled = {name: getattr(options, name) for name in (FIXED | READING).keys() - {"init"}}
     facts = {"options": settled | {"device": device_of(options).type}, "data": options.data and str(options.data)}
@@ -54,10 +56,13 @@ def _prepare(team: Team, options: argparse.Namespace) -> Requests:
         rows, bits = facts["held"]
         held = np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8), count=rows).view(bool)
     if facts["known"]:
+        from bp_torch.data.encoding import Encoding
+        from bp_torch.data.known import Known
+
         encoding, image = facts["known"]
         known = Known(Encoding.from_json(encoding), image and ImageFormat(**image), held)
     try:
-        device, data = device_of(options), start.examples(options, known, held)
+        device, data = device_of(options), start.read(options, known, held)
     except (InputError, OSError) as error:
         team.tell()  # if rank 0 meets the same mistake, it is the one to name it
         raise InputError(f"on rank {team.rank}, {error}") from error

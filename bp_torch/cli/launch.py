@@ -29,8 +29,11 @@ def has_other_ranks() -> bool:
 
 
 @contextmanager
-def joined() -> Iterator["Team"]:
+def joined() -> Iterator["Team | None"]:
     """On the CPU. It comes before anything that can fail, so that no rank waits for one that will never come."""
+    if not has_other_ranks():
+        yield None
+        return
     with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
         import torch
         from torch import distributed

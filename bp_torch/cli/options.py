@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import sys
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import choices
@@ -73,6 +74,15 @@ class Command:
         option("--seed", "of the starting weights" + " and the split" * from_data, type=int, default=0, metavar="N")
 
 
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def flag_of(name: str) -> str:
+    return "--lambda" if name == "lam" else f"--{name.replace('_', '-')}"
+
+
 def reading_of(options: argparse.Namespace, precise: bool) -> "Request":
     from bp_torch.data.readers import Request
 
@@ -85,10 +95,16 @@ def is_lambda_auto(lam: float | str | None, data: object) -> bool:
     return lam == choices.AUTO or (lam is None and data is not None)
 
 
-def settle_limit(options: argparse.Namespace) -> None:
-    """From here on, epochs are iterations."""
+def settle(options: argparse.Namespace) -> None:
+    """Refuse the mistakes that `train` and `sweep` can see without torch. From here on, epochs are iterations."""
     from bp_torch.solvers.recipe import Recipe
 
+    whole_number("--seed", options.seed, 0, 2**32 - 1)
+    if not 0 <= (options.validation or 0) < 1:
+        raise InputError(f"--validation is {options.validation:g}; expected a fraction from 0 to below 1, such as 0.2")
+    for path in (options.data, options.test):
+        if path is not None and not path.exists():
+            raise InputError(f"{path} does not exist")
     if options.epochs is not None:
         if options.iterations is not None:
             raise InputError("both --epochs and --iterations were given; expected one of them")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bp_torch.choices import AUTO
+from bp_torch.cli.options import flag_of
 from bp_torch.errors import InputError
 from bp_torch.runs.folder import FORMAT_VERSION, OPTIONS, DamagedError, Folder, require_known_version
 
@@ -82,10 +83,6 @@ class Record:
     def updated(self, options: argparse.Namespace) -> Self:
         free = {name: getattr(options, name) for name in READING | FREE}
         return replace(self, options=self.options | free, data_mark=_mark(options.data))
-
-
-def flag_of(name: str) -> str:
-    return "--lambda" if name == "lam" else f"--{name.replace('_', '-')}"
 
 
 def as_typed(name: str, value: Any) -> list[str]:

@@ -1,13 +1,17 @@
-"""What `train` prints at the end."""
+"""What `train` and `sweep` print at the end."""
 
 import argparse
 import json
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bp_torch.runs.folder import SUMMARY
+from bp_torch.architecture import hidden_text
+from bp_torch.runs.folder import CURVE, SUMMARY
 from bp_torch.solvers.stops import StopReason
+
+if TYPE_CHECKING:
+    from bp_torch.sweeps.results import Sweep
 
 _TITLES = {"train": "Training", "validation": "Validation", "test": "Test"}
 
@@ -30,6 +34,21 @@ def print_result(folder: Path, options: argparse.Namespace) -> None:
     if options.data is not None:
         print(f"Use it with: bp-torch predict {shlex.quote(str(folder))} NEW_DATA")
     print(f"See it with: tensorboard --logdir {shlex.quote(str(options.out or folder.parent))}")
+
+
+def print_sweep(folder: Path, options: argparse.Namespace, found: "Sweep", lams: list[float]) -> None:
+    best = found.best
+    print(found, end="\n\n")
+    print(f"The best has hidden {hidden_text(best.hidden)}, λ {best.lam:g} and the start of seed {best.seed}.")
+    if found.has_validation:
+        print("The validation rows chose it, so their figure flatters it a little.")
+    else:
+        print("With no rows held out, the training rows chose it, and they favour a low λ; give --validation.")
+    if len(lams) > 1 and best.lam in {lams[0], lams[-1]} - {0} and found.has_validation:
+        end = "least" if best.lam == lams[0] else "greatest"
+        print(f"Its λ is the {end} that was tried; one beyond may do better.")
+    print_result(folder, options)
+    print(f"The validation curve is {shlex.quote(str(folder / CURVE))}")
 
 
 def _score_line(summary: dict[str, Any], name: str, is_digits: bool) -> str:

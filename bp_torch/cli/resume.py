@@ -5,17 +5,17 @@ import json
 import re
 import secrets
 import shlex
-import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bp_torch.choices import AUTO
-from bp_torch.cli.options import is_lambda_auto
+from bp_torch.cli.options import is_lambda_auto, say
 from bp_torch.cli.record import FIXED, FREE, READING, Record, as_typed, difference
 from bp_torch.errors import InputError
-from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder
+from bp_torch.runs.folder import CHECKPOINT, MODEL, OPTIONS, SUMMARY, TRIALS, BusyError, Folder, WriteError
 
 if TYPE_CHECKING:
     from bp_torch.runs.checkpoint import Checkpoint
@@ -23,7 +23,26 @@ if TYPE_CHECKING:
 _RUNS = Path("runs")
 
 
-def claim(options: argparse.Namespace) -> Folder:
+@contextmanager
+def claimed(options: argparse.Namespace) -> Iterator[Folder]:
+    """The run's folder. If the block is cut short, its error says how to go on."""
+    folder = _claim(options)
+    try:
+        with folder:
+            yield folder
+    except (KeyboardInterrupt, WriteError, RuntimeError) as error:
+        if folder.has(OPTIONS):
+            error.add_note(f"{_what_is_kept(folder, error)}. Go on with: {_command_for(folder.path, options)}")
+        raise
+
+
+def _what_is_kept(folder: Folder, error: BaseException) -> str:
+    if not folder.has(CHECKPOINT) and not folder.has(TRIALS):
+        return "Training had not begun"
+    return "The last checkpoint is whole" if isinstance(error, Exception) else f"The run is saved in {folder.path}"
+
+
+def _claim(options: argparse.Namespace) -> Folder:
     if options.out is not None:
         is_bare = not options.given & ({*FIXED, *READING, *FREE} - {"device"})
         if options.resume and is_bare and not options.out.exists():
@@ -41,7 +60,7 @@ def new_name(data: Path | None, kind: str = "") -> Path:
     return _RUNS / f"{name}{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
-def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
+def _command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
     """With any of `options` that may be new to the run: it may have been stopped before it recorded them."""
     words = ["--resume", "--out", str(folder)]
     if options is not None and options.resume:
@@ -51,7 +70,34 @@ def command_for(folder: Path, options: argparse.Namespace | None = None) -> str:
     return f"bp-torch train {shlex.join(words)}"
 
 
-def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
+def earlier_record(folder: Folder, options: argparse.Namespace) -> Record | None:
+    """That of the run to go on with. A new run has none, and its own is written at once."""
+    if folder.has(OPTIONS):
+        return Record.read(folder.path)
+    if folder.has(CHECKPOINT):  # the options as typed must do, and the checkpoint will judge them
+        return Record.of(folder.path, options)
+    Record.of(folder.path, options).write(folder)
+    if options.resume and options.out is not None:
+        say(f"{folder.path} holds no run yet, so one starts, on {options.data or 'the digits'}.")
+    return None
+
+
+def go_on(
+    folder: Folder, record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace
+) -> "Checkpoint | None":
+    """The checkpoint, if it is of use. The options become the run's."""
+    if checkpoint is not None and checkpoint.model.split is None:
+        raise InputError(f"{folder.path} was made by `fit`; go on with `fit(..., resume=True)`")
+    if checkpoint is not None and checkpoint.state.iterations == record.options["iterations"] == 0:
+        checkpoint = None  # it has nothing to keep, and its λ has yet to be chosen
+    _adopt(record, checkpoint, options)
+    if checkpoint is None:
+        how = "goes on choosing λ" if folder.has(TRIALS) else "has no checkpoint yet, so it starts again"
+        say(f"{folder.path} {how}.")
+    return checkpoint
+
+
+def _adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Namespace) -> None:
     """Fill in the options that were not given from the run's, and refuse those that would change it."""
     theirs, run = record.options | (_settled(checkpoint) if checkpoint else {}), record.folder
     if options.lam == AUTO and is_lambda_auto(record.options["lam"], record.options["data"]):
@@ -72,9 +118,9 @@ def adopt(record: Record, checkpoint: "Checkpoint | None", options: argparse.Nam
         setattr(options, name, theirs[name])
     if "data" not in options.given and not is_on_digits and not (options.data and options.data.exists()):
         gone = f"{options.data} has gone" if options.data else "the run's data is not recorded"
-        raise InputError(f"{gone}; say where it is, with: {command_for(run)} DATA")
+        raise InputError(f"{gone}; say where it is, with: {_command_for(run)} DATA")
     if "test" not in options.given and options.test and not options.test.exists():
-        print(f"{options.test} has gone, so there will be no test score; --test names another.", file=sys.stderr)
+        say(f"{options.test} has gone, so there will be no test score; --test names another.")
         options.test = None
 
 
@@ -109,10 +155,10 @@ def _claim_newest(asked: Record, has_iterations: bool) -> Folder | None:
                 busy = busy or error
     if busy:
         raise busy
-    print(f"No run in {_RUNS} has this data and these options, so a new one starts.", file=sys.stderr)
+    say(f"No run in {_RUNS} has this data and these options, so a new one starts.")
     if nearest := next((record for _, is_finished, record in records if not is_finished), None):
         has = "; ".join(_differences(nearest, asked))
-        print(f"The newest unfinished run has {has}. For that one: {command_for(nearest.folder)}", file=sys.stderr)
+        say(f"The newest unfinished run has {has}. For that one: {_command_for(nearest.folder)}")
     return None
 
 

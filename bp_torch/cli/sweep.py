@@ -1,11 +1,17 @@
 """`bp-torch sweep` and its options."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bp_torch.choices import SWEPT_LAMS, SWEPT_SEEDS
 from bp_torch.cli import train
-from bp_torch.cli.options import Command, sizes
+from bp_torch.cli.options import Command, device_of, recipe_of, say, settle, sizes
+from bp_torch.errors import InputError
+from bp_torch.sweeps.grid import Grid
+
+if TYPE_CHECKING:
+    from bp_torch.runs.folder import Folder
+    from bp_torch.sweeps.results import Sweep
 
 
 def add_command(commands: Any) -> None:
@@ -26,9 +32,48 @@ def add_command(commands: Any) -> None:
 
 
 def sweep(options: argparse.Namespace) -> int:
-    from bp_torch.cli import sweep_steps
+    from bp_torch.cli import launch, resume
+    from bp_torch.cli.result import print_sweep
+    from bp_torch.runs.folder import Folder
 
-    return sweep_steps.sweep(options)
+    if launch.has_other_ranks():
+        raise InputError("a sweep runs in one process; start it without torchrun")
+    settle(options)
+    recipe_of(options)
+    if options.data is None and options.validation is None:
+        options.validation = 0.2
+    grid = Grid(options.lam or SWEPT_LAMS, options.hidden or [[25]], options.seeds, options.seed)
+    with Folder(options.out or resume.new_name(options.data, "-sweep")) as folder:
+        found = _train(options, folder, grid)
+    print_sweep(folder.path, options, found, grid.lams)
+    return 0
+
+
+def _train(options: argparse.Namespace, folder: "Folder", grid: Grid) -> "Sweep":
+    from bp_torch.signals import HeldSignals
+
+    with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
+        from bp_torch.cli import start
+        from bp_torch.cli.progress import bar_of_networks
+        from bp_torch.sweeps.saving import sweep_into
+        from bp_torch.sweeps.sweeper import Sweeper
+
+    device, data = device_of(options), start.read(options)
+    say(*data.notes)
+    shapes = {hidden: start.shape_of(options, data, hidden) for hidden in grid.hidden}
+    data = data.to(device)
+    training_of, X = start.trainer(options, data, with_validation=True), data.sets["train"].X
+    sweeper = Sweeper(
+        grid,
+        lambda hidden, seed: start.random_network(shapes[hidden], seed, data),
+        lambda net, lam: training_of(net, X, lam=lam),
+        "accuracy" if data.classes else "rmse",
+        data.label_scale,
+    )
+    say(f"Training {len(grid):,} networks on {len(X):,} rows with {options.optimizer}, on {device.type}")
+    with bar_of_networks(len(grid)) as bar:
+        sweep_into(folder, sweeper, data, lambda done: bar.update(done - bar.n))
+    return sweeper.checked_result()
 
 
 def _lam(text: str) -> float:

@@ -6,7 +6,8 @@ from typing import Any
 
 from bp_torch import choices
 from bp_torch.choices import EPOCHS, ITERATIONS
-from bp_torch.cli.options import Command
+from bp_torch.cli.options import Command, recipe_of, settle
+from bp_torch.errors import real_number, whole_number
 
 
 def add_command(commands: Any) -> None:
@@ -78,6 +79,31 @@ def training_options(command: Command) -> None:
 
 
 def train(options: argparse.Namespace) -> int:
-    from bp_torch.cli import train_steps
+    """Mistakes are refused, and the run is claimed and recorded, before torch is imported."""
+    from bp_torch.cli import launch, resume
+    from bp_torch.signals import HeldSignals
 
-    return train_steps.train(options)
+    with launch.joined() as team:
+        if team is not None and team.rank:
+            from bp_torch.cli import crew
+
+            return crew.follow(team, options)
+        _settle(options)
+        with resume.claimed(options) as folder:
+            with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
+                record = resume.earlier_record(folder, options)
+                from bp_torch.cli import train_steps
+            return train_steps.train(options, folder, record, team)
+
+
+def _settle(options: argparse.Namespace) -> None:
+    settle(options)
+    if not options.resume:  # else the optimizer may be the run's
+        recipe_of(options)
+    if isinstance(options.lam, float):
+        real_number("--lambda", options.lam)
+    for size in options.hidden:
+        whole_number("a layer's size", size, 1)
+    if options.init is not None:
+        for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
+            setattr(options, name, None)

@@ -1,165 +1,114 @@
-"""The steps of `bp-torch train`, in order. The run is claimed and recorded before torch is imported."""
+"""The steps of `bp-torch train`, once its folder is claimed: the data, the network, λ, the check and the run."""
 
 import argparse
-import sys
-from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import nullcontext
 
-from bp_torch.cli import launch, resume
+from bp_torch.choices import ITERATIONS, STOCHASTIC
+from bp_torch.cli import crew, resume, start
 from bp_torch.cli.check import EXIT_STATUS
-from bp_torch.cli.options import device_of, recipe_of, settle_limit
+from bp_torch.cli.options import device_of, is_lambda_auto, recipe_of, say
+from bp_torch.cli.progress import ProgressBar, require_no_divergence, title_of, where_it_stands
 from bp_torch.cli.record import Record
 from bp_torch.cli.result import print_result
-from bp_torch.errors import InputError, whole_number
-from bp_torch.runs.folder import CHECKPOINT, OPTIONS, TRIALS, Folder, WriteError
-from bp_torch.signals import HeldSignals
-from bp_torch.solvers.stops import StopReason
-
-if TYPE_CHECKING:
-    from bp_torch.data.dataset import Dataset
-    from bp_torch.network import Network
-    from bp_torch.ranks.team import Team
-    from bp_torch.runs.checkpoint import Checkpoint
-    from bp_torch.training import Training
-
-
-def train(options: argparse.Namespace) -> int:
-    if not launch.has_other_ranks():
-        return _lead(options, None)
-    with launch.joined() as team:
-        from bp_torch.cli import crew
-
-        return crew.follow(team, options) if team.rank else _lead(options, team)
+from bp_torch.data.dataset import Dataset
+from bp_torch.network import Network
+from bp_torch.penalty import choose_lambda
+from bp_torch.ranks.team import Team
+from bp_torch.runs.checkpoint import Checkpoint, checksum_of_weights
+from bp_torch.runs.fingerprint import Fingerprint
+from bp_torch.runs.folder import TRIALS, Folder
+from bp_torch.runs.run import Run
+from bp_torch.runs.trials import KeptTrials
+from bp_torch.training import Training
 
 
-def _lead(options: argparse.Namespace, team: "Team | None") -> int:
-    whole_number("--seed", options.seed, 0, 2**32 - 1)
-    settle_limit(options)
-    if options.init is not None:
-        for name in {"seed", "dtype"} - options.given:  # the weights may bring their own
-            setattr(options, name, None)
-    folder = resume.claim(options)
-    try:
-        with folder:
-            return _train(folder, options, team)
-    except (KeyboardInterrupt, WriteError, RuntimeError) as error:
-        if folder.has(OPTIONS):
-            error.add_note(f"{_what_is_kept(folder, error)}. Go on with: {resume.command_for(folder.path, options)}")
-        raise
-
-
-def _what_is_kept(folder: Folder, error: BaseException) -> str:
-    if not folder.has(CHECKPOINT) and not folder.has(TRIALS):
-        return "Training had not begun"
-    return "The last checkpoint is whole" if isinstance(error, Exception) else f"The run is saved in {folder.path}"
-
-
-def _train(folder: Folder, options: argparse.Namespace, team: "Team | None") -> int:
-    with HeldSignals():  # torch swallows an interruption of its import, or is left broken by it
-        record = _record(folder, options)
-
-        from bp_torch.cli import start
-        from bp_torch.cli.progress import ProgressBar
-        from bp_torch.runs.fingerprint import Fingerprint
-        from bp_torch.runs.run import Run
-
-    checkpoint = None if record is None else _go_on_with(folder, record, options)
-    # Before a large file is read for nothing.
-    device = device_of(options)
-    recipe_of(options)
-    announce: start.Announce = lambda *_: None  # noqa: E731
-    if team is not None:
-        from bp_torch.cli import crew
-
-        announce = partial(crew.announce, team, options)
-    data, net = start.from_checkpoint(checkpoint, options, announce) if checkpoint else start.afresh(options, announce)
-    fingerprint = None if options.data is None else Fingerprint.of(data)
-    given = start.weights_and_validation(options, data, options.patience is not None)
-
-    with ExitStack() as stack:
-        watchers = []
-        if team is not None:
-            requests, shares = crew.share_out(team, data, fingerprint, net.architecture)
-            stack.enter_context(requests.leading())
-            watchers.append(requests.take_over_signals)
-        lam = start.lambda_of(options, data, given, net, folder, fingerprint)
-        if options.check and (status := _check(net, data, lam, options)):
+def train(options: argparse.Namespace, folder: Folder, record: Record | None, team: Team | None) -> int:
+    """`record` is that of the run to go on with, if there is one."""
+    checkpoint = record and resume.go_on(folder, record, Checkpoint.read(folder), options)
+    recipe_of(options)  # a mistake shows before a large file is read for nothing
+    data, net = _data_and_network(options, checkpoint, team)
+    fingerprint = options.data and Fingerprint.of(data)
+    training_of = start.trainer(options, data, with_validation=options.patience is not None)
+    requests, shares = crew.share_out(team, data, fingerprint, net.architecture) if team else (None, data)
+    with requests.leading() if requests else nullcontext():
+        lam = _lambda(options, data, net, training_of, folder, fingerprint)
+        if options.check and (status := _check(options, data, net, lam)):
             folder.remove(TRIALS)
             return status
-        data = data if team is None else shares
-        training = start.training(options, data, given, net, lam)
+        data = shares  # rank 0 has no more use for the others' rows
+        training = training_of(net, data.shared.get("train", data.sets["train"].X), lam=lam)
         run = Run(folder, training, data, fingerprint, checkpoint, options.command_line)
         if record is not None:
             record.updated(options).write(folder)
         if checkpoint is not None:
-            print(_where_it_stands(folder.path, checkpoint, options, training), file=sys.stderr)
-        recipe = training.recipe
-        title = f"{_title(training, options)}, on {device.type}" + (f", in {team.size} ranks" if team else "")
-        with ProgressBar(title, options.iterations, "epoch" if recipe.is_stochastic else "it") as bar:
-            result = run.train([bar.show, *watchers])
-    if result.stop_reason == StopReason.DIVERGED:
-        when = f", of iteration {result.iterations}," * (not recipe.is_stochastic and options.patience is None)
-        raise InputError(
-            f"training stopped because {result.stop_reason.explanation}.\n"
-            f"The last good weights{when} are saved in {folder.path}"
-        )
+            say(where_it_stands(options, folder.path, checkpoint.state, training))
+        with ProgressBar(title_of(options, training, team.size if team else 1), training.recipe) as bar:
+            result = run.train([bar.show, requests.take_over_signals] if requests else [bar.show])
+    require_no_divergence(result, training.recipe, folder.path)
     print_result(folder.path, options)
     return 0
 
 
-def _check(net: "Network", data: "Dataset", lam: float, options: argparse.Namespace) -> int:
+def _data_and_network(
+    options: argparse.Namespace, checkpoint: Checkpoint | None, team: Team | None
+) -> tuple[Dataset, Network]:
+    """On the device. The network is the checkpoint's, or that of --init, or a random one."""
+    device = device_of(options)
+    known = held = weights = None
+    if checkpoint is not None:
+        known, held = checkpoint.known(), checkpoint.held
+    elif options.init is not None:
+        from bp_torch.cli import init
+
+        known = (weights := init.read(options)).known
+    if team is not None:
+        crew.announce(team, options, known, held)
+    data = start.read(options, known, held)
+    say(*(note for note in data.notes if checkpoint is None or note not in checkpoint.notes))
+
+    if checkpoint is not None:
+        net = checkpoint.model.network
+    elif weights is not None:
+        net = init.network(weights, options, data)
+    else:
+        net = start.random_network(start.shape_of(options, data, options.hidden), options.seed, data)
+    start.require_room(options, data, net.architecture)
+    data, net = data.to(device), net.to(device)
+    if weights is not None:
+        init.describe(weights, options, data, net)
+    return data, net
+
+
+def _lambda(
+    options: argparse.Namespace,
+    data: Dataset,
+    net: Network,
+    training_of: Callable[..., Training],
+    folder: Folder,
+    fingerprint: Fingerprint | None,
+) -> float:
+    if not is_lambda_auto(options.lam, options.data):
+        return 1.0 if options.lam is None else options.lam
+    X, y = data.sets["train"]
+    checked = training_of(net, X, lam=0)  # a mistake then shows before the search, and not after it
+    weights, trials = checked.objective.weights, KeptTrials(folder, fingerprint, checksum_of_weights(checked))
+    del checked
+    if X.numel() > 10**6:  # it will take some seconds
+        say("Trying values of λ…")
+    if options.init is not None:  # those weights may have learnt the rows that the trials hold back
+        net = start.random_network(net.architecture, options.seed, data)
+    # The trials use L-BFGS, whose iterations have nothing to do with epochs.
+    iterations = ITERATIONS if options.optimizer in STOCHASTIC and options.iterations else options.iterations
+    with trials.saver:
+        lam, how = choose_lambda(net, X, y, weights, options.cost, iterations, trials)
+    say(f"λ = {lam:g}, {how}.")
+    return lam
+
+
+def _check(options: argparse.Namespace, data: Dataset, net: Network, lam: float) -> int:
     from bp_torch.check.network import check_network
 
     _, report = check_network(net, *data.sets["train"], lam, options.cost)
-    print(report if report.ok else f"{report}\nNothing was trained.", file=sys.stderr)
+    say(str(report) if report.ok else f"{report}\nNothing was trained.")
     return EXIT_STATUS[report.status]
-
-
-def _title(training: "Training", options: argparse.Namespace) -> str:
-    m, recipe = training.objective.m, training.recipe
-    rows = f"{m} digits" if options.data is None else f"{m:,} rows"
-    batches = f" in batches of {min(recipe.batch_size, m):,}" if recipe.is_stochastic else ""
-    return f"Training {training.net.architecture} on {rows} with {options.optimizer}{batches}"
-
-
-def _record(folder: Folder, options: argparse.Namespace) -> Record | None:
-    """That of the run to go on with. A new run has none, and its own is written at once."""
-    if folder.has(OPTIONS):
-        return Record.read(folder.path)
-    if folder.has(CHECKPOINT):  # the options as typed must do, and the checkpoint will judge them
-        return Record.of(folder.path, options)
-    Record.of(folder.path, options).write(folder)
-    if options.resume and options.out is not None:
-        print(f"{folder.path} holds no run yet, so one starts, on {options.data or 'the digits'}.", file=sys.stderr)
-    return None
-
-
-def _go_on_with(folder: Folder, record: Record, options: argparse.Namespace) -> "Checkpoint | None":
-    """The options become the run's."""
-    from bp_torch.runs.checkpoint import Checkpoint
-
-    checkpoint = Checkpoint.read(folder)
-    if checkpoint is not None and checkpoint.model.split is None:
-        raise InputError(f"{folder.path} was made by `fit`; go on with `fit(..., resume=True)`")
-    if checkpoint is not None and checkpoint.state.iterations == record.options["iterations"] == 0:
-        checkpoint = None  # it has nothing to keep, and its λ has yet to be chosen
-    resume.adopt(record, checkpoint, options)
-    if checkpoint is None:
-        how = "goes on choosing λ" if folder.has(TRIALS) else "has no checkpoint yet, so it starts again"
-        print(f"{folder.path} {how}.", file=sys.stderr)
-    return checkpoint
-
-
-def _where_it_stands(folder: Path, checkpoint: "Checkpoint", options: argparse.Namespace, training: "Training") -> str:
-    done, reason, unit = checkpoint.state.iterations, checkpoint.state.stop_reason, training.recipe.unit
-    if reason and reason.is_final and not (reason == StopReason.DIVERGED and training.recipe.is_stochastic):
-        return f"{folder} ended at {unit[:-1]} {done}, and more would change nothing."
-    if reason == StopReason.TARGET_COST and options.target_cost and "target_cost" not in options.given:
-        return f"{folder} has reached its target; to go further, give a lower --target-cost, or 0."
-    if reason == StopReason.ALL_CORRECT and training.stopping.until_correct:
-        return f"{folder} classifies every training row correctly; to go further, give --no-until-correct."
-    if done == options.iterations:
-        return f"{folder} has taken its {done} {unit}; to go further, give more with --{unit}."
-    return f"Going on with {folder} from {unit[:-1]} {done}."

@@ -3,7 +3,7 @@
 import json
 import zlib
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +19,9 @@ from bp_torch.runs.model import Model
 from bp_torch.solvers.recipe import LIMITS
 from bp_torch.solvers.stops import StopReason
 from bp_torch.training import State, Training
+
+if TYPE_CHECKING:
+    from bp_torch.data.known import Known
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,14 @@ class Checkpoint:
         except DamagedError as error:
             remedy = f"a new run can start from the weights in {MODEL}, with --init"
             raise DamagedError(f"{error}; {remedy if folder.has(MODEL) else 'delete it to start again'}") from error
+
+    def known(self) -> "Known | None":
+        """How its file was read, if it had one."""
+        if self.model.encoding is None:
+            return None
+        from bp_torch.data.known import Known
+
+        return Known(self.model.encoding, self.model.image, self.held)
 
     def require_same_settings(self, training: Training) -> None:
         for name, ours in settings_of(training).items():

@@ -29,6 +29,7 @@ class KeptTrials:
                     self._unfinished = {metadata["trial"]: tensors}
 
     def conduct(self, names: list[str], make: Callable[[], Stack], error: Callable[[Outcome], float]) -> list[float]:
+        """The error of each of the trials that have these names, which `make` gives as a stack."""
         if not self._errors.keys() >= set(names):
             name, stack = self._in_hand = "; ".join(names), make()
             if name in self._unfinished:
