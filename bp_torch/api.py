@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bp_torch import memory
-from bp_torch.errors import InputError, real_number
+from bp_torch.errors import InputError
 from bp_torch.network import Network
-from bp_torch.runs.given import Captions, dataset_of
-from bp_torch.solvers.recipe import Recipe, counted_in
+from bp_torch.runs.given import SOLVER_SETTINGS, Captions, dataset_of, recipe_of
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
 from bp_torch.together import fit_together
@@ -95,45 +94,23 @@ def fit(
         on_step: Called with the `Progress` at the start, after each iteration and on stopping.
         group: Of `torch.distributed`. Each of its ranks calls `fit` with its own rows, and all end with one network.
     """
-
-    def recipe() -> Recipe:  # with ranks, a mistake must wait until the others can be told of it
-        return Recipe(
-            optimizer,
-            counted_in(optimizer, iterations, epochs),
-            target_cost,
-            until_correct,
-            patience,
-            tolerance,
-            learning_rate,
-            batch_size,
-            schedule,
-            shuffle=shuffle,
-            seed=seed,
-            momentum=momentum,
-            nesterov=nesterov,
-            betas=betas,
-            epsilon=epsilon,
-        )
-
+    solver = {name: value for name, value in locals().items() if name in (*SOLVER_SETTINGS, "seed")}
     watchers = [] if on_step is None else [as_the_caller(on_step, net)]
     names = getattr(X, "column_names", getattr(X, "columns", None)) if feature_names is None else feature_names
     captions = Captions(image_shape, image_order, names, class_names)
 
     def lead(rows: Sequence[Any], held: Sequence[Any] | None, watchers: Sequence[Watcher]) -> Progress:
-        X, y, weights = rows
+        (X, y, weights), recipe = rows, recipe_of(**solver)
         training = Training(
-            net, X, y, lam, recipe(), kind, sample_weight=weights, class_weight=class_weight, validation=held
+            net, X, y, lam, recipe, kind, sample_weight=weights, class_weight=class_weight, validation=held
         )
         return train(training, watchers, log_dir, captions, resume)
-
-    def settings() -> dict[str, Any]:
-        return vars(recipe()) | {"lam": real_number("lam (λ)", lam)}
 
     rows = X, y, sample_weight
     if group is None:
         result = lead(rows, validation, watchers)
     else:
-        result = fit_together(group, net, rows, validation, kind, settings, watchers, log_dir is not None, lead)
+        result = fit_together(group, net, rows, validation, lam, kind, solver, watchers, log_dir is not None, lead)
     if result.stop_reason == StopReason.DIVERGED:
         message = f"training stopped because {result.stop_reason.explanation}. The network has the last good weights"
         warnings.warn(message, RuntimeWarning, stacklevel=3)  # past the decorator

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from bp_torch import costs
-from bp_torch.errors import InputError
+from bp_torch.errors import InputError, real_number
 from bp_torch.network import Network
 from bp_torch.objective import checked_inputs
 from bp_torch.ranks.requests import Requests
 from bp_torch.ranks.shares import SharedRows
 from bp_torch.ranks.team import Team
+from bp_torch.runs.given import recipe_of
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import as_targets, as_tensor
 from bp_torch.training import Progress, Watcher, checked_parameters, store, validation_rows
@@ -36,16 +37,17 @@ def fit_together(
     net: Network,
     rows: Sequence[Any],
     validation: Any,
+    lam: float,
     kind: str | None,
-    settings: Callable[[], dict[str, Any]],
+    solver: dict[str, Any],
     watchers: Sequence[Watcher],
     is_saved: bool,
     lead: Lead,
 ) -> Progress:
-    """Every rank ends with rank 0's weights and result. `settings` checks and gives those on which they must agree."""
+    """Every rank ends with rank 0's weights and result. Only rank 0 calls `lead`."""
     team = Team(group, net.weights[0].device if isinstance(net, Network) else torch.device("cpu"))
-    with team.all_or_none():
-        asked = settings()
+    with team.all_or_none():  # a mistake must wait until the others can be told of it
+        asked = vars(recipe_of(**solver)) | {"lam": real_number("lam (λ)", lam)}
         trainable = [parameter.requires_grad for parameter in checked_parameters(net)]
         kind = costs.default_kind(net.architecture.output) if kind is None else kind
         own = _checked(net, kind, *rows)

@@ -15,7 +15,7 @@ from bp_torch.choices import SWEPT_LAMS, SWEPT_SEEDS
 from bp_torch.data.split import default_share, held_out
 from bp_torch.errors import InputError
 from bp_torch.network import Network
-from bp_torch.solvers.recipe import Recipe, counted_in
+from bp_torch.runs.given import SOLVER_SETTINGS, Captions, dataset_of, recipe_of
 from bp_torch.sweeps.grid import Grid, Hidden
 from bp_torch.sweeps.results import Sweep
 from bp_torch.sweeps.sweeper import Sweeper
@@ -24,10 +24,6 @@ from bp_torch.training import Training
 from bp_torch.weighting import ClassWeight, checked_weights
 
 _MOST_CLASSES = 10_000
-_SETTINGS = (
-    *("optimizer", "iterations", "epochs", "target_cost", "patience", "tolerance", "until_correct", "batch_size"),
-    *("learning_rate", "schedule", "momentum", "nesterov", "betas", "epsilon", "shuffle"),
-)
 
 
 @memory.naming_a_full_gpu()
@@ -63,16 +59,11 @@ def sweep(
         log_dir: A new or empty folder for the best network, the validation curve and TensorBoard's HParams view.
         settings: Those of `fit` that choose the solver and when it stops, such as `iterations`.
     """
-    grid, recipe = Grid(lams, hidden, seeds), _recipe(settings)
-    X = as_tensor("X", X).detach()
-    X, y = X.to(torch.float64 if X.dtype == torch.float64 else torch.float32), as_tensor("y", y).detach().to(X.device)
-    y = y if y.is_floating_point() else y.long()
-    if X.ndim != 2 or not X.numel() or not y.numel() or y.shape[:1] != X.shape[:1] or y.ndim > 2:
-        raise InputError(
-            f"X has shape {tuple(X.shape)} and y has shape {tuple(y.shape)}; expected a row of each for each example"
-        )
-    require_finite("X", X)
-    require_finite("y", y)
+    if unknown := sorted(settings.keys() - SOLVER_SETTINGS):
+        known = ", ".join(SOLVER_SETTINGS)
+        raise TypeError(f"sweep() has no argument {unknown[0]!r}; beside its own, it takes {known}")
+    grid, recipe = Grid(lams, hidden, seeds), recipe_of(**settings)
+    X, y = _checked_examples(X, y)
     outputs, output = _outputs(y, output, kind)
     given: dict[str, Any] = {"sample_weight": sample_weight, "validation": validation}
     if validation is None or isinstance(validation, Real):
@@ -89,7 +80,6 @@ def sweep(
         sweeper.run()
     else:
         from bp_torch.runs.folder import Folder
-        from bp_torch.runs.given import Captions, dataset_of
         from bp_torch.sweeps.saving import sweep_into
 
         data = dataset_of(sweeper.example, Captions(image_shape, image_order))
@@ -98,13 +88,17 @@ def sweep(
     return sweeper.checked_result()
 
 
-def _recipe(settings: dict[str, Any]) -> Recipe:
-    if unknown := sorted(settings.keys() - set(_SETTINGS)):
-        raise TypeError(f"sweep() has no argument {unknown[0]!r}; beside its own, it takes {', '.join(_SETTINGS)}")
-    limit = counted_in(
-        settings.get("optimizer", "lbfgs"), settings.pop("iterations", None), settings.pop("epochs", None)
-    )
-    return Recipe(iterations=limit, **settings)
+def _checked_examples(X: Array, y: Array) -> tuple[Tensor, Tensor]:
+    X = as_tensor("X", X).detach()
+    X, y = X.to(torch.float64 if X.dtype == torch.float64 else torch.float32), as_tensor("y", y).detach().to(X.device)
+    y = y if y.is_floating_point() else y.long()
+    if X.ndim != 2 or not X.numel() or not y.numel() or y.shape[:1] != X.shape[:1] or y.ndim > 2:
+        raise InputError(
+            f"X has shape {tuple(X.shape)} and y has shape {tuple(y.shape)}; expected a row of each for each example"
+        )
+    require_finite("X", X)
+    require_finite("y", y)
+    return X, y
 
 
 def _outputs(y: Tensor, output: str | None, kind: str | None) -> tuple[int, str]:
