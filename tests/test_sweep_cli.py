@@ -4,6 +4,7 @@ import csv
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from data_helpers import command, predicted, refusal, shop_rows, trained, write
 from helpers import examples
@@ -11,7 +12,10 @@ from PIL import Image
 from run_helpers import eventually, files, hparams_rows, summary, tensorboard
 
 import bp_torch as bp
+from bp_torch.runs.dashboard.plot import colour
 from bp_torch.solvers.stack import Stack
+from bp_torch.sweeps.curve import validation_curve
+from bp_torch.sweeps.results import Member, Sweep
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 GRID = ("--lambda", 0.1, 100, "--hidden", 3, "4,3", "--seeds", 2, "--iterations", 15)
@@ -43,6 +47,20 @@ def test_the_digits_get_validation_rows_and_a_picture_of_the_units(capsys):
     assert command("sweep", "--lambda", 1, "--hidden", 0, 4, "--seeds", 1, "--iterations", 3, "--out", "run") == 0
     assert summary("run")["validation_examples"] == 1000 and Path("run/hidden.png").exists()
     assert "±" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("lams", [[0], [0, 1e-300, 1, 1e300]])
+@pytest.mark.parametrize("worse", [2, 1e300])
+def test_the_curve_has_each_score_at_its_height(lams, worse):
+    members = [
+        Member(lam, hidden, seed, None, 0, 1, 1, bp.StopReason.ITERATIONS, score, score, 1)
+        for hidden, score in {(3,): 1, (4,): worse}.items()
+        for lam in lams
+        for seed in range(2)
+    ]
+    picture = np.array(validation_curve(Sweep(members, "rmse", is_weighted=False, seconds=0)))[:450]
+    first, second = (np.argwhere((picture == colour(k * (len(lams) > 1))).all(-1))[:, 0] for k in range(2))
+    assert first.max() - second.min() > 300 and (len(lams) == 1 or first.min() - second.max() > 300)
 
 
 def test_a_regression_is_scored_in_the_labels_units():

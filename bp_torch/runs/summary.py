@@ -30,7 +30,8 @@ def write_model(folder: Folder, model: Model) -> None:
 
 def summary_of(training: Training, data: Dataset, figures: Mapping[str, Any]) -> dict[str, Any]:
     """`figures` are the seed, those of a `Progress`, and any scores that are known, such as `train_accuracy`."""
-    net, settings, scored = training.net, settings_of(training), {}
+    net, settings = training.net, settings_of(training)
+    scored: dict[str, float | None] = {}
     for name in ("train", "validation", "test"):  # each has every key, with None for what was not measured
         own = _scores(net, data, name, figures) if name in data.sets else {}
         scored |= {f"{name}_{key}": own.get(key) for key in _SCORES}
@@ -52,7 +53,7 @@ def summary_of(training: Training, data: Dataset, figures: Mapping[str, Any]) ->
 
 
 def _scores(net: Network, data: Dataset, name: str, known: Mapping[str, Any]) -> dict[str, float]:
-    examples = {"examples": len(data.sets[name].y)}
+    examples: dict[str, float] = {"examples": len(data.sets[name].y)}
     if not data.classes and data.encoding is None:  # targets of any other kind have no baseline
         return examples
     baseline = baseline_scores(data, name)

@@ -13,6 +13,7 @@ from bp_torch.runs.dashboard import page
 from bp_torch.runs.dashboard.events import Events, Position
 from bp_torch.runs.folder import CURVE, MEMBERS, MEMBERS_TABLE, SUMMARY, Folder, writing
 from bp_torch.runs.model import Model
+from bp_torch.runs.pictures import png
 from bp_torch.runs.summary import summary_of, write_model
 from bp_torch.signals import HeldSignals
 from bp_torch.solvers.stops import StopReason
@@ -53,7 +54,7 @@ def _save(folder: Folder, sweeper: Sweeper, data: Dataset) -> None:
         folder.write(MEMBERS_TABLE, [_as_csv(sweep)])
         for member in sweep.members:
             _write_events(folder, member, sweep.score, settings)
-        folder.write(CURVE, [validation_curve(sweep)])
+        folder.write(CURVE, [png(validation_curve(sweep))])
         folder.wait()
 
 

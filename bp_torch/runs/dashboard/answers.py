@@ -63,6 +63,7 @@ def _chart(title: str, unit: str, curves: Curves, lines: Mapping[str, str], is_l
     for i, (tag, label) in enumerate(lines.items()):
         if len(drawn.get(tag, ())):
             plot.line(drawn[tag], colour(i))
+            plot.dots(drawn[tag][-1:], [colour(i)])
             key.append(Key(label, colour(i)))
     return plot.picture(title, ["step", unit], key)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bp_torch.images import ImageFormat
 from bp_torch.runs.dashboard import values
-from bp_torch.runs.dashboard.canvas import BLUE, GAP, LINE, RED, Canvas, text_width
+from bp_torch.runs.dashboard.canvas import BLUE, GAP, INK, LINE, RED, Canvas, text_width
 from bp_torch.runs.dashboard.heat_map import Axis, with_counts
 from bp_torch.runs.dashboard.legend import Legend
 from bp_torch.runs.dashboard.marks import Marked, Marks
@@ -118,7 +118,7 @@ def _of_quantities(params: Tensor, rows: Marked, marks: Marks, legend: Legend, n
     points = np.stack([given, errors], -1).reshape(-1, 2)[: 2 * _MOST_POINTS]
     points = points[np.isfinite(points).all(1)]
     plot = Plot(*corners(np.r_[points, points * [1, -1]]))
-    plot.rule(0)
+    plot.line([[-np.inf, 0], [np.inf, 0]], INK, 2)
     plot.dots(points, [BLUE] * len(points))
     title = f"Residuals of {count:,} {name} rows" + "\nThe worst, and a sample of the rest" * (len(chosen) < count)
     return [

@@ -2,16 +2,15 @@
 
 import colorsys
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from bp_torch.runs.dashboard.canvas import GAP, HEIGHT, INK, LINE, WHITE, WIDTH, Canvas, Colour, enlarged, text_width
 
-_DOT = 2  # radius
 _HUGE = 1e300  # so that the difference of any two numbers is finite
 
 
@@ -22,7 +21,10 @@ class Key(NamedTuple):
 
 
 class Plot:
-    """The area between the corners `low` and `high`. An axis may hold logarithms, and is marked in plain numbers."""
+    """The area between the corners `low` and `high`. An axis may hold logarithms, and is marked in plain numbers.
+
+    It is drawn `smoothing` times as large as its `size`, and then shrunk.
+    """
 
     def __init__(
         self,
@@ -30,47 +32,50 @@ class Plot:
         high: NDArray[Any],
         ground: NDArray[np.uint8] | None = None,
         are_logarithms: tuple[bool, bool] = (False, False),
+        size: tuple[int, int] = (WIDTH, HEIGHT),
+        smoothing: int = 1,
     ) -> None:
-        self._low, self._high, self._are_logarithms = low, high, are_logarithms
-        self._area = Image.new("RGB", (WIDTH, HEIGHT), WHITE) if ground is None else enlarged(ground, WIDTH, HEIGHT)
+        self._low, self._high, self._are_logarithms, self._size, self._zoom = low, high, are_logarithms, size, smoothing
+        drawn = smoothing * size[0], smoothing * size[1]
+        self._area = Image.new("RGB", drawn, WHITE) if ground is None else enlarged(ground, *drawn)
         self._pen = ImageDraw.Draw(self._area)
 
-    def line(self, points: NDArray[Any], ink: Colour) -> None:
-        self._pen.line(self._pixels(points).ravel().tolist(), ink, 3)
-        self.dots(points[-1:], [ink])
+    def line(self, points: ArrayLike, ink: Colour, width: int = 3) -> None:
+        self._pen.line(self._pixels(points).ravel().tolist(), ink, self._zoom * width)
 
-    def rule(self, y: float) -> None:
-        height = self._pixels(np.array([0, y]))[1]
-        self._pen.line([(0, height), (WIDTH, height)], INK, 2)
-
-    def dots(self, points: NDArray[Any], inks: Sequence[Colour], are_hollow: bool = False) -> None:
+    def dots(self, points: ArrayLike, inks: Sequence[Colour], are_hollow: bool = False, radius: int = 2) -> None:
         for (x, y), ink in zip(self._pixels(points).tolist(), inks, strict=True):
-            _dot(self._pen, x, y, ink, are_hollow)
+            _dot(self._pen, x, y, ink, are_hollow, radius, self._zoom)
 
-    def picture(self, title: str, names: Sequence[str], key: Sequence[Key] = ()) -> Image.Image:
-        """`names` are those of the axes."""
-        across, up = map(_ticks, self._low, self._high, self._are_logarithms, (True, False))
+    def picture(
+        self, title: str, names: Sequence[str], key: Sequence[Key] = (), marks: Mapping[float, str] | None = None
+    ) -> Image.Image:
+        """`names` are those of the axes. `marks` take the place of the round numbers along the first."""
+        (width, height), area = self._size, self._area.reduce(self._zoom)
+        across, up = map(_ticks, self._low, self._high, self._size, self._are_logarithms, (True, False))
+        if marks is not None:
+            across = _spaced({self._pixels([x, 0])[0] / self._zoom: label for x, label in marks.items()})
         left = LINE + 2 * GAP + max(map(text_width, up.values()), default=0)
-        places = list(_flowed([text_width(each.label) + LINE + GAP for each in key], left + WIDTH + LINE))
-        top_of_key = HEIGHT + 2 * LINE + 2
-        canvas = Canvas(left + WIDTH + LINE, top_of_key + (places[-1][1] + LINE if key else 0), title)
+        places = list(_flowed([text_width(each.label) + LINE + GAP for each in key], left + width + LINE))
+        top_of_key = height + 2 * LINE + 2
+        canvas = Canvas(left + width + LINE, top_of_key + (places[-1][1] + LINE if key else 0), title)
         for place, label in across.items():
-            self._pen.line([(place, HEIGHT - GAP), (place, HEIGHT)], INK, 2)
-            canvas.write(label, left + place, HEIGHT + 2, (0.5, 0))
+            ImageDraw.Draw(area).line([(place, height - GAP), (place, height)], INK, 2)
+            canvas.write(label, left + place, height + 2, (0.5, 0))
         for place, label in up.items():
-            self._pen.line([(0, HEIGHT - place), (GAP, HEIGHT - place)], INK, 2)
-            canvas.write(label, left - GAP, HEIGHT - place, (1, 0.5))
-        canvas.frame(self._area, left, 0)
-        canvas.write(names[0], left + WIDTH / 2, HEIGHT + LINE, (0.5, 0))
-        canvas.write(names[1], 2, HEIGHT / 2, (0, 0.5), upward=True)
+            ImageDraw.Draw(area).line([(0, height - place), (GAP, height - place)], INK, 2)
+            canvas.write(label, left - GAP, height - place, (1, 0.5))
+        canvas.frame(area, left, 0)
+        canvas.write(names[0], left + width / 2, height + LINE, (0.5, 0))
+        canvas.write(names[1], 2, height / 2, (0, 0.5), upward=True)
         for (x, y), (label, ink, is_hollow) in zip(places, key, strict=True):
             _dot(ImageDraw.Draw(canvas.image), x + 2 * GAP, canvas.top + top_of_key + y + LINE // 2, ink, is_hollow, 4)
             canvas.write(label, x + LINE + 3, top_of_key + y)
         return canvas.image
 
-    def _pixels(self, points: NDArray[Any]) -> NDArray[Any]:
-        shares = (points.clip(self._low, self._high) - self._low) / (self._high - self._low)
-        return np.rint(np.abs(shares - [0, 1]) * [WIDTH, HEIGHT])
+    def _pixels(self, points: ArrayLike) -> NDArray[Any]:
+        shares = (np.clip(points, self._low, self._high) - self._low) / (self._high - self._low)
+        return np.rint(np.abs(shares - [0, 1]) * self._area.size)
 
 
 def corners(points: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -89,9 +94,8 @@ def colour(k: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def _ticks(low: float, high: float, are_logarithms: bool, lie_across: bool) -> dict[float, str]:
+def _ticks(low: float, high: float, length: int, are_logarithms: bool, lie_across: bool) -> dict[float, str]:
     """The finest round numbers whose labels have room, by their distance from `low` in pixels."""
-    length = WIDTH if lie_across else HEIGHT
     for numbers in _powers(low, high) if are_logarithms else _multiples(low, high):
         if are_logarithms and lie_across:  # steps
             numbers = [x for x in numbers if x >= 1 and x % 1 == 0]
@@ -102,6 +106,15 @@ def _ticks(low: float, high: float, are_logarithms: bool, lie_across: bool) -> d
         if len(ticks) < 2 or np.diff(list(ticks)).min() >= room:
             break
     return ticks
+
+
+def _spaced(ticks: Mapping[float, str]) -> dict[float, str]:
+    """Those whose labels will not run into each other."""
+    kept, end = {}, -math.inf
+    for place, label in sorted(ticks.items()):
+        if place - text_width(label) / 2 > end:
+            kept[place], end = label, place + text_width(label) / 2 + GAP
+    return kept
 
 
 def _multiples(low: float, high: float) -> Iterator[list[float]]:
@@ -134,6 +147,8 @@ def _flowed(widths: Sequence[int], limit: int) -> Iterator[tuple[int, int]]:
         x += width
 
 
-def _dot(pen: ImageDraw.ImageDraw, x: float, y: float, ink: Colour, is_hollow: bool, radius: int = _DOT) -> None:
-    radius += is_hollow
-    pen.ellipse((x - radius, y - radius, x + radius, y + radius), WHITE if is_hollow else ink, ink, 2)
+def _dot(
+    pen: ImageDraw.ImageDraw, x: float, y: float, ink: Colour, is_hollow: bool, radius: int, zoom: int = 1
+) -> None:
+    radius = zoom * (radius + is_hollow)
+    pen.ellipse((x - radius, y - radius, x + radius, y + radius), WHITE if is_hollow else ink, ink, 2 * zoom)
