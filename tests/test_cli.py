@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from data_helpers import command
+from data_helpers import command, shop_rows, write
 from helpers import accuracy
 from PIL import Image
 
@@ -125,6 +125,23 @@ def test_a_mistyped_option_is_refused_without_torch(name, mistake):
     done, imported = started(name, *mistake.split())
     assert done.returncode == 2 and "bp-torch: " in done.stderr and not imported & {"torch", "numpy"}
     assert not any(Path().iterdir())
+
+
+def test_a_process_of_its_own_leaves_out_the_slow_imports_and_loses_no_output(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    data = write(shop_rows())
+    for arguments, last_line in {
+        ("sweep", data, "--iterations", "2", "--out", "run"): "The validation curve is",
+        ("predict", "run", data): shop_rows()[-1][-1][0],
+    }.items():
+        done, imported = started(*arguments)
+        assert done.returncode == 0 and done.stdout.splitlines()[-1].startswith(last_line)
+        assert "torch" in imported and not imported & {"pandas.core", "matplotlib", "scipy", "sklearn"}
+
+
+def test_the_code_that_is_checked_may_use_pandas():
+    write("import pandas\n", "mine.py")
+    assert "has no function cost" in started("check", "mine.py:cost")[0].stderr
 
 
 def test_the_choices_are_the_activations_that_exist():

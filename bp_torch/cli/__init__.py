@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bp_torch import memory
-from bp_torch.cli import check, explain, export, predict, sweep, train
+from bp_torch.cli import check, explain, export, predict, shortcuts, sweep, train
 from bp_torch.errors import InputError, RankError
 
 RANK_LOST = 1
@@ -66,12 +66,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
     """`main` for a process of its own."""
-    # Importing torch makes many objects that live to the end. Searching them for garbage, while importing
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Importing torch makes some 300,000 objects that live to the end. Searching them for garbage, while importing
     # and again at exit, takes a tenth of the default run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     # Reports have Greek letters, which the code page of a redirected output on Windows lacks.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _stop)
+    if "check" not in arguments[:1]:  # that may run the user's own code
+        shortcuts.run_briskly(lambda: main(arguments))
     status = main(arguments)
     gc.freeze()
     sys.exit(status)

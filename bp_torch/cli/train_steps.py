@@ -25,10 +25,10 @@ from bp_torch.training import Training
 
 def train(options: argparse.Namespace, folder: Folder, record: Record | None, team: Team | None) -> int:
     """`record` is that of the run to go on with, if there is one."""
-    checkpoint = record and resume.go_on(folder, record, Checkpoint.read(folder), options)
+    checkpoint = None if record is None else resume.go_on(folder, record, Checkpoint.read(folder), options)
     recipe_of(options)  # a mistake shows before a large file is read for nothing
     data, net = _data_and_network(options, checkpoint, team)
-    fingerprint = options.data and Fingerprint.of(data)
+    fingerprint = None if options.data is None else Fingerprint.of(data)
     training_of = start.trainer(options, data, with_validation=options.patience is not None)
     requests, shares = crew.share_out(team, data, fingerprint, net.architecture) if team else (None, data)
     with requests.leading() if requests else nullcontext():
