@@ -42,8 +42,8 @@ def tally(answers: Tensor, truths: Tensor) -> Tensor:
     """Of some rows: how many are wholly right or, for quantities, the sums of their squared and absolute errors."""
     if not truths.is_floating_point():
         return (answers == truths).reshape(len(truths), -1).all(1).sum(0, keepdim=True).double()
-    errors = (answers - truths).double()
-    return torch.stack([errors.square().sum(), errors.abs().sum()]) / truths[0].numel()
+    sizes = (answers - truths).double().abs_().flatten()
+    return torch.stack([sizes.dot(sizes), sizes.sum()]) / truths[0].numel()
 
 
 def scores_of(total: Tensor, rows: int, scale: float) -> dict[str, Tensor]:
