@@ -226,6 +226,12 @@ def test_a_lone_quote_does_not_upset_the_cutting_into_blocks(monkeypatch):
     assert data.rows_read == 401 and "the first is in row 3, of 2 lines" in said(data)
 
 
+def test_a_total_may_be_alone_in_the_last_block(monkeypatch):
+    clean = load(write(CLEAN))
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", len(CLEAN.encode()))
+    assert_same_data(load(write(SAVED_AS["total"])), clean)
+
+
 def test_tabs_that_line_a_row_up_are_not_empty_cells():
     rows = [f"{i % 5}.5\t{i % 7}\t{i % 2}\n" for i in range(200)]
     clean = load(write("".join(rows)))

@@ -47,10 +47,6 @@ class Amount(NamedTuple):
     with_comma: float | None
     unit: str = ""
 
-    @property
-    def is_ambiguous(self) -> bool:
-        return self.with_point is not None and self.with_comma is not None and self.with_point != self.with_comma
-
     def value(self, decimal: str | None) -> float:
         first, second = (self.with_comma, self.with_point) if decimal == "," else (self.with_point, self.with_comma)
         return first if first is not None else second or 0.0
@@ -68,6 +64,16 @@ def is_missing_number(text: str) -> bool:
     return tidy(text).casefold() in _MISSING_NUMBER_IN_ANY_CASE
 
 
+def is_word(text: str) -> bool:
+    """Whether a cell has no place in a column of numbers."""
+    return amount(text) is None and not is_missing_number(text)
+
+
+def is_ambiguous(text: str) -> bool:
+    """Such as 1,234, whose value depends on the decimal mark."""
+    return (found := amount(text)) is not None and None not in found and found.with_point != found.with_comma
+
+
 def is_plain(text: str) -> bool:
     """Whether a cell is a number that loses nothing by being kept as one, unlike 007 or +1."""
     return _PLAIN.fullmatch(text) is not None and amount(text) is not None
@@ -75,6 +81,10 @@ def is_plain(text: str) -> bool:
 
 def is_id_name(name: str) -> bool:
     return _ID.fullmatch(name) is not None
+
+
+def is_label_name(name: str) -> bool:
+    return name_key(name) in LABEL_NAMES
 
 
 def is_date(text: str) -> bool:
@@ -112,18 +122,24 @@ def amount(text: str) -> Amount | None:
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The one shown by most of the numbers that can be read in one way only."""
     amounts = (found for found in map(amount, texts) if found and None in found)
-    votes = Counter("," if found.with_point is None else "." for found in amounts)
+    return commonest("," if found.with_point is None else "." for found in amounts)
+
+
+def commonest(marks: Iterable[str]) -> str | None:
+    votes = Counter(marks)
     return max(votes, key=votes.__getitem__, default=None)
 
 
 def spelt(number: float) -> str:
+    if math.isnan(number):
+        return ""
     return str(int(number)) if abs(number) < 2**63 and number == int(number) else str(number)
 
 
 def text_of(value: object) -> str:
     """A cell of a spreadsheet, or of a column of Python objects."""
     if isinstance(value, float):
-        text = "" if math.isnan(value) else spelt(value)
+        text = spelt(value)
         # One more digit, so that 1.234 is not taken for over a thousand beside text with decimal commas.
         return text + "0" if text[-4:-3] == "." and "e" not in text else text
     return "" if value is None or str(value) == "NaT" else str(value).strip()
@@ -140,10 +156,10 @@ def key(text: str, decimal: str | None = ".") -> str:
         return text.lstrip("0") or "0"
     if (found := amount(text)) and not found.unit:
         return spelt(found.value(decimal))
-    is_word = len(text) > 2 or text.casefold() in ("no", "ok", "ja")
+    is_long = len(text) > 2 or text.casefold() in ("no", "ok", "ja")
     is_usual_case = all(word in (word.lower(), word.upper(), word.title()) for word in _LETTERS.findall(text))
-    text = text.removesuffix(".") if is_word else text
-    return text.casefold() if is_word and is_usual_case else text
+    text = text.removesuffix(".") if is_long else text
+    return text.casefold() if is_long and is_usual_case else text
 
 
 class Lookup:

@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,12 @@ class Categories:
     column: int
     levels: list[str]  # as `cells.key` gives them; the empty one is for missing values
 
+    def finder(self, decimal: str | None) -> Callable[[str], int]:
+        """From a cell's text to the index of its level, or −1."""
+        lookup = cells.Lookup(self.levels, decimal)
+        missing = lookup.find("", lookup.find("None", -1))  # pandas reads the category None as missing
+        return lambda text: missing if cells.is_missing(text) else lookup.find(text, -1)
+
 
 @dataclass
 class Tally:
@@ -37,9 +43,9 @@ class Tally:
     def notes(self, table: Table) -> list[str]:
         kinds = {"Missing numbers, filled in": self.filled, "Categories with no input of their own": self.unseen}
         return [
-            f"{kind}: {listed(f'{count:,} in {table.title(j)}' for j, count in sorted((+counts).items()))}."
+            f"{kind}: {listed(f'{count:,} in {table.title(j)}' for j, count in sorted(counts.items()))}."
             for kind, counts in kinds.items()
-            if +counts
+            if counts
         ]
 
 
@@ -63,23 +69,12 @@ class Encoding:
     @classmethod
     def identity(cls, features: int, classes: Sequence[Class]) -> Self:
         """For a network that takes its rows as they are."""
-        label = Label(list(classes), [str(each) for each in classes])
-        columns = list(range(features))
-        return cls(
-            [""] * (features + 1),
-            features,
-            True,
-            label,
-            columns,
-            [0.0] * features,
-            [1.0] * features,
-            [""] * features,
-            [],
-        )
+        label, names = Label(list(classes), [str(each) for each in classes]), [""] * (features + 1)
+        means, scales, units = [0.0] * features, [1.0] * features, [""] * features
+        return cls(names, features, True, label, list(range(features)), means, scales, units, categories=[])
 
     def to_json(self) -> str:
-        facts = vars(self) | {"label": asdict(self.label), "categories": [asdict(each) for each in self.categories]}
-        return json.dumps({name: facts[name] for name in self.__dataclass_fields__})
+        return json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__}, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -89,7 +84,7 @@ class Encoding:
         is_even = len({len(facts[name]) for name in ("numbers", "means", "scales", "units")}) == 1
         is_even &= len(encoding.idle) == len(encoding.idle_means)
         is_within = {*encoding.used, *encoding.idle} <= set(range(len(encoding.names)))
-        if not is_even or not is_within or not (encoding._scales > 0).all():
+        if not is_even or not is_within or not all(scale > 0 for scale in encoding.scales):
             raise ValueError("its encoding does not hold together")
         return encoding
 
@@ -102,70 +97,53 @@ class Encoding:
 
     def input_names(self, numbers: Sequence[int]) -> list[str]:
         """Of these columns of numbers, and then of each level of the categories."""
-
-        def name(j: int) -> str:
-            return self.names[j] or f"column {j + 1}"
-
-        return [
-            *map(name, numbers),
-            *(f"{name(each.column)}={level}" for each in self.categories for level in each.levels),
-        ]
+        names = [name or f"column {j}" for j, name in enumerate(self.names, 1)]
+        levels = [f"{names[each.column]}={level}" for each in self.categories for level in each.levels]
+        return [names[j] for j in numbers] + levels
 
     @cached_property
     def used(self) -> list[int]:
         return sorted([*self.numbers, *(each.column for each in self.categories)])
 
-    @cached_property
-    def _means(self) -> Values:
-        return np.array(self.means, np.float64)
-
-    @cached_property
-    def _scales(self) -> Values:
-        return np.array(self.scales, np.float64)
-
-    @cached_property
-    def _suits_float32(self) -> bool:
-        return bool(((abs(self._means) < 100 * self._scales) & (abs(np.log10(self._scales)) < 30)).all())
-
-    @cached_property
-    def _units(self) -> dict[int, str]:
-        return {j: unit for j, unit in zip(self.numbers, self.units, strict=True) if unit}
-
     def encode(self, table: Table, part: Part, where: Values, X: Values) -> Tally:
         """Fill X, which is zeros, with a part's rows. `where` has the table's column for each of ours, from `match`."""
-        tally = Tally()
-        self._standardise(table, part, where, X[:, : len(self.numbers)], tally)
         start, row_starts = len(self.numbers), np.arange(0, X.size, X.shape[1])
+        tally = Tally(filled=self._standardise(table, part, where, X[:, :start]))
         for each in self.categories:
             j = int(where[each.column])
-            codes, texts = part.words(j) if j != ABSENT else (np.zeros(len(part), int), ["0"])
-            lookup = cells.Lookup(each.levels, table.decimals.get(j))
-            missing = lookup.find("", lookup.find("None", -1))  # pandas reads the category None as missing
-            levels = np.array([missing if cells.is_missing(text) else lookup.find(text, -1) for text in texts])
-            places = row_starts + (start + levels).take(codes)
+            level_of = each.finder(table.decimals.get(j))
+            levels = np.full(len(part), level_of("0")) if j == ABSENT else part.coded(j, level_of)
+            places = row_starts + start + levels
             if levels.min() < 0:
-                places = places[levels.take(codes) >= 0]
+                places = places[levels >= 0]
                 tally.unseen[j] += len(part) - len(places)
             X.reshape(-1)[places] = 1
             start += len(each.levels)
         return tally
 
-    def _standardise(self, table: Table, part: Part, where: Values, out: Values, tally: Tally) -> None:
-        columns = where[self.numbers]
+    @cached_property
+    def _scaling(self) -> tuple[Values, Values, dict[int, str]]:
+        """The means and scales as arrays, and the columns that have a unit."""
+        units = {j: unit for j, unit in zip(self.numbers, self.units, strict=True) if unit}
+        return np.array(self.means, np.float64), np.array(self.scales, np.float64), units
+
+    def _standardise(self, table: Table, part: Part, where: Values, out: Values) -> Counter[int]:
+        """Returns the count of missing values in each column."""
+        (means, scales, units), columns = self._scaling, where[self.numbers]
         is_there = columns != ABSENT
-        values = numbers.matrix(table, part, columns[is_there], {int(where[j]): u for j, u in self._units.items()})
+        values = numbers.matrix(table, part, columns[is_there], {int(where[j]): unit for j, unit in units.items()})
         if not is_there.all():
             values, given = np.zeros(out.shape), values
             values[:, is_there] = given
-        is_single = out.dtype == np.float32 and np.can_cast(values.dtype, np.float32) and self._suits_float32
-        dtype = np.float32 if is_single else np.float64
+        suits_float32 = ((abs(means) < 100 * scales) & (abs(np.log10(scales)) < 30)).all()
+        dtype = out.dtype if suits_float32 and np.can_cast(values.dtype, np.float32) else np.float64
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.subtract(values, self._means, dtype=dtype)
-            scaled /= self._scales.astype(dtype)
+            scaled = np.subtract(values, means, dtype=dtype)
+            scaled /= scales.astype(dtype)
             out[:] = scaled
             if np.isfinite(np.einsum("ij,ij->", scaled, scaled).astype(out.dtype)):
-                return
+                return Counter()
             numbers.require_in_range(table, part, columns, values, np.isinf(out * out))
         is_missing = np.isnan(out)
         out[is_missing] = 0
-        tally.filled.update({int(j): int(count) for j, count in zip(columns, is_missing.sum(0), strict=True) if count})
+        return Counter({int(j): int(count) for j, count in zip(columns, is_missing.sum(0), strict=True) if count})

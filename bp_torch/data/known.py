@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bp_torch.data.encoding import ABSENT, Encoding
-from bp_torch.data.labels import NEW_CLASS
+from bp_torch.data.features import Roles
+from bp_torch.data.labels import new_classes
 from bp_torch.data.matching import match
 from bp_torch.data.phrases import counted, listed, quoted
 from bp_torch.data.table import Table, Values
@@ -31,11 +32,8 @@ class Known:
         encoding, table.is_for_model = self.encoding, True
         j = table.find_label(label)
         j = encoding.label_column if j is None else j
-        is_alike = (table.names, j, j == table.label) == (
-            encoding.names,
-            encoding.label_column,
-            encoding.is_label_apart,
-        )
+        is_alike = table.names == encoding.names and j == encoding.label_column
+        is_alike &= (j == table.label) == encoding.is_label_apart
         if is_alike and not (table.image and self.image and table.image.order != self.image.order):
             return np.arange(len(table.names))
         where = match(encoding, self.image, table, table.spans[0][0], label)
@@ -51,14 +49,12 @@ class Known:
     def labels_in(self, table: Table, where: Values) -> Values:
         label, j = self.encoding.label, int(where[self.encoding.label_column])
         y = label.read(table, j)
-        if label.classes and (new := np.flatnonzero(y == NEW_CLASS)).size:
-            lacking, own = listed(map(quoted, table.words(j, new).texts), 4), listed(map(quoted, label.spellings))
+        if lacking := new_classes(table, j, y):
+            own = listed(map(quoted, label.spellings))
             raise InputError(f"{table.source} has classes that the model lacks: {lacking}; the model's are {own}")
         return y
 
-    def require_agreement(
-        self, table: Table, where: Values, ignored: set[int], numeric: set[int], categorical: set[int], task: str | None
-    ) -> None:
+    def require_agreement(self, table: Table, where: Values, roles: Roles, task: str | None) -> None:
         """Options may repeat what the model does, but cannot change it."""
         encoding = self.encoding
         its_task = "classification" if encoding.label.classes else "regression"
@@ -67,9 +63,9 @@ class Known:
         numbers, used = set(where[encoding.numbers].tolist()), set(where[encoding.used].tolist())
         others = set(range(len(table.names))) - {int(where[encoding.label_column])}
         for option, clashing in (
-            ("--ignore", ignored & used),
-            ("--numeric", numeric & others - numbers),
-            ("--categorical", categorical & numbers),
+            ("--ignore", roles.ignored & used),
+            ("--numeric", roles.numeric & others - numbers),
+            ("--categorical", roles.categorical & numbers),
         ):
             if clashing:
                 raise InputError(

@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bp_torch.data import cells, numbers
 from bp_torch.data.phrases import counted, listed, quoted
 from bp_torch.data.survey import FEW, Survey, spread_over
-from bp_torch.data.table import Table, Values
+from bp_torch.data.table import Part, Table, Values
 from bp_torch.errors import InputError
 
 Class = int | float | str
@@ -38,15 +37,21 @@ class Label:
     def read(self, table: Table, j: int) -> Values:
         """Each row's class index, NO_LABEL or NEW_CLASS; or its quantity as it stands, NaN where there is none."""
         if not self.classes:
-            return quantities(table, j, self.unit)
-        codes, texts = table.words(j)
+            return numbers.quantities(table, j, self.unit)
         index = cells.Lookup(self.keys, table.decimals.get(j))
-        is_missing = cells.is_missing_number if not isinstance(self.classes[0], str) else cells.is_missing
+        is_missing = cells.is_missing if isinstance(self.classes[0], str) else cells.is_missing_number
         spelt = {spelling: i for i, spelling in enumerate(self.spellings)}
-        found = [
-            spelt.get(cells.tidy(text), index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS)) for text in texts
-        ]
-        return np.array(found, np.int32).take(codes)
+
+        def class_of(text: str) -> int:
+            return spelt.get(cells.tidy(text), index.find(text, NO_LABEL if is_missing(text) else NEW_CLASS))
+
+        return table.coded(j, class_of)
+
+
+def new_classes(table: Table, j: int, y: Values) -> str:
+    """The names of those that `Label.read` did not know, if any."""
+    rows = np.flatnonzero(y == NEW_CLASS) if y.dtype.kind == "i" else np.zeros(0, int)
+    return listed(map(quoted, table.counts(j, rows)), 4)
 
 
 def choose_column(table: Table, asked: str | None, ignored: set[int]) -> tuple[int, str]:
@@ -90,23 +95,17 @@ def _doubt(table: Table, j: int, survey: Survey) -> str:
         return f"holds {survey.kind}"
     if cells.is_id_name(table.names[j]) and (survey.distinct == survey.filled or survey.distinct > 2 * FEW):
         return "is an id"
-    if survey.distinct == 1 and len(table.words(j).texts) == 1:
+    if survey.distinct == 1 and len(table.counts(j)) == 1:
         return f"has only one class, {quoted(next(iter(survey.counts)))}"
-    empty = 0
-    for part in table.parts:
-        if isinstance(column := part.column(j), np.ndarray):
-            empty += int(np.isnan(column).sum())
-        else:
-            codes, texts = part.words(j)
-            empty += int(np.array([not cells.tidy(text) for text in texts]).take(codes).sum())
-    if not empty and 2 * survey.missing > survey.filled and not _are_initials(survey):
-        return "is missing in many rows"
-    return f"has {counted(empty, 'empty cell')}" if empty else ""
+    if empty := sum(_empty_cells(part, j) for part in table.parts):
+        return f"has {counted(empty, 'empty cell')}"
+    return "is missing in many rows" if 2 * survey.missing > survey.filled and not survey.are_initials else ""
 
 
-def _are_initials(survey: Survey) -> bool:
-    """Beside EU and AS, NA is North America."""
-    return bool(survey.counts) and all(len(text) == 2 and text.isupper() for text in survey.counts)
+def _empty_cells(part: Part, j: int) -> int:
+    if isinstance(column := part.column(j), np.ndarray):
+        return int(np.isnan(column).sum())
+    return sum(count for text, count in part.counts(j).items() if not cells.tidy(text))
 
 
 def _likely(table: Table, columns: list[int], rows: Values) -> str:
@@ -117,7 +116,34 @@ def _likely(table: Table, columns: list[int], rows: Values) -> str:
     return f"Likely columns: {listed(described, 5)}. " if likely else ""
 
 
-def holds_quantity(table: Table, j: int, survey: Survey) -> bool:
+def learn(table: Table, j: int, why: str, task: str | None, as_written: bool) -> tuple[Label, Values]:
+    """With each row's value, as `Label.read` gives it. With `as_written`, each text is a class of its own."""
+    survey = Survey(table, j, spread_over(np.arange(table.count)))
+    if survey.filled < 100 < table.count:  # few rows have a label
+        survey = Survey(table, j, np.arange(table.count))
+    which = "Label:" if j == table.label else f"Label: {table.title(j)}{f' ({why})' * bool(why)},"
+    holds = f"{table.source}: the label, {table.title(j)}, holds {survey.kind}"
+    if task == "regression" or (task is None and _holds_quantity(table, j, survey)):
+        if survey.kind not in ("numbers", "empty"):
+            raise InputError(f"{holds}; regression needs numbers")
+        hint = " --task classification takes its values as classes." if task is None and survey.is_whole else ""
+        table.notes.append(f"{which} a quantity, so this is regression.{hint}")
+        return Label(unit=survey.unit), numbers.quantities(table, j, survey.unit)
+    if task is None and survey.kind in ("dates", "free text") and survey.distinct > 20 and not table.are_files:
+        raise InputError(f"{holds}; give another --label, or --task classification to take each value as a class")
+
+    label, groups, y = _classes(table, j, survey, as_written or table.are_files)
+    names = map(quoted, label.spellings) if isinstance(label.classes[0], str) else label.spellings
+    sizes = listed((f"{name} ({group.total():,})" for name, group in zip(names, groups, strict=True)), 9)
+    could_be_quantity = task is None and len(groups) > 4 and survey.kind == "numbers" and table.image is None
+    hint = " --task regression takes them as a quantity." * could_be_quantity
+    table.notes.append(f"{which} {len(groups):,} classes: {sizes}.{hint}")
+    if merged := [" = ".join(map(quoted, group)) for group in groups if len(group) > 1]:
+        table.notes.append(f"Spellings of one class: {listed(merged, 4)}.")
+    return label, y
+
+
+def _holds_quantity(table: Table, j: int, survey: Survey) -> bool:
     if survey.kind != "numbers" or table.are_files:
         return False
     distinct, rarely_repeats = len(survey.values), 2 * len(survey.values) > survey.filled
@@ -134,58 +160,41 @@ def holds_quantity(table: Table, j: int, survey: Survey) -> bool:
     return not (are_codes and counts[len(counts) // 10] >= max(3, counts[-1] / 8))
 
 
-def quantities(table: Table, j: int, unit: str) -> Values:
-    parts, table = [], replace(table, is_for_model=True)  # so that no message offers to ignore the label
-    for part in table.parts:
-        values = numbers.column(table, part, j, unit).astype(np.float64)[:, None]
-        numbers.require_in_range(table, part, np.array([j]), values, abs(values) > numbers.LARGEST)
-        parts.append(values[:, 0])
-    return np.concatenate(parts)
-
-
-def learn_classes(table: Table, j: int, survey: Survey, as_written: bool, notes: list[str]) -> tuple[Label, Values]:
-    """The classes in order, and each row's index among them. With `as_written`, each text is a class of its own."""
-    codes, texts = words = table.words(j)
-    if len(texts) > MAX_CLASSES:
+def _classes(table: Table, j: int, survey: Survey, as_written: bool) -> tuple[Label, list[Counter[str]], Values]:
+    """The classes in order, the spellings of each with their counts, and each row's index among them."""
+    counts = table.counts(j)
+    if len(counts) > MAX_CLASSES:
         raise InputError(
-            f"{table.source}: the label has {len(texts):,} values; expected at most {MAX_CLASSES:,} classes"
+            f"{table.source}: the label has {len(counts):,} values; expected at most {MAX_CLASSES:,} classes"
         )
     is_numbers = survey.kind == "numbers" and not survey.unit and not as_written
-    if is_numbers and not all(cells.amount(text) or cells.is_missing_number(text) for text in texts):
-        quantities(table, j, "")  # names the stray cell
-    decimal = table.decimals.get(j) or cells.decimal_mark(texts)
-    key_of: Callable[[str], str] = cells.tidy if as_written else partial(cells.key, decimal=decimal)
+    if is_numbers and any(map(cells.is_word, counts)):
+        numbers.quantities(table, j, "")  # names the stray cell
+    decimal = table.decimals.get(j) or cells.decimal_mark(counts)
+    keys = {text: cells.tidy(text) if as_written else cells.key(text, decimal) for text in counts}
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for written, count in words.counts():
+    for written, count in counts.items():
         text = cells.tidy(written)
         is_missing = cells.is_missing_number(text) if is_numbers else cells.is_missing(text)
-        if count and text and (as_written or not is_missing or (text == "NA" and _are_initials(survey))):
-            groups[key_of(text)][text] += count
+        if text and (as_written or not is_missing or (text == "NA" and survey.are_initials)):
+            groups[keys[written]][text] += count
     spellings = {key: group.most_common(1)[0][0] for key, group in groups.items()}
-    if merged := [" = ".join(map(quoted, group)) for group in groups.values() if len(group) > 1]:
-        notes.append(f"Spellings of one class: {listed(merged, 4)}.")
+    if len(spellings) < 2:
+        has = f"only one class, {quoted(*spellings.values())}" if spellings else "no labels"
+        raise InputError(f"{table.source} has {has}; expected two classes or more, or another column as --label")
 
     values = dict(zip(spellings, _values(list(spellings.values()), decimal), strict=True))
-    order = sorted(
-        values, key=lambda key: (value.casefold(), value) if isinstance(value := values[key], str) else value
-    )
-    if len(order) < 2:
-        has = f"only one class, {quoted(spellings[order[0]])}" if order else "no labels"
-        raise InputError(f"{table.source} has {has}; expected two classes or more, or another column as --label")
+    order = sorted(values, key=lambda key: (v.casefold(), v) if isinstance(v := values[key], str) else v)
     index = {key: i for i, key in enumerate(order)}
-    y = np.array([index.get(key_of(text), NO_LABEL) for text in texts], np.int32).take(codes)
-    return Label([values[key] for key in order], [spellings[key] for key in order]), y
+    label = Label([values[key] for key in order], [spellings[key] for key in order])
+    return label, [groups[key] for key in order], table.coded(j, lambda text: index.get(keys.get(text, ""), NO_LABEL))
 
 
 def _values(spellings: list[str], decimal: str | None) -> Sequence[Class]:
     """Numbers or truth values, if they all are and none loses by it, as 007 would."""
     keys = [cells.key(spelling, decimal) for spelling in spellings]
     are_numbers = all((found := cells.amount(key)) and not found.unit and np.isfinite(found.value(".")) for key in keys)
-    if (
-        not are_numbers
-        or len(set(keys)) < len(keys)
-        or any(re.search(r"^0\d|[-)]$", spelling) for spelling in spellings)
-    ):
+    if not are_numbers or len(set(keys)) < len(keys) or any(re.search(r"^0\d|[-)]$", each) for each in spellings):
         return spellings
     if all(spelling.casefold() in cells.TRUTH for spelling in spellings):
         return [key == "1" for key in keys]

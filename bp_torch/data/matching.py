@@ -77,14 +77,10 @@ def _match_names(encoding: Encoding, table: Table, where: Values) -> None:
         for j in sorted(set(range(len(table.names))) - set(where.tolist())):
             free[same(table.names[j])].append(j)
         for ours in np.flatnonzero(where == ABSENT):
-            if candidates := free[same(encoding.names[ours])]:
+            name = encoding.names[ours]
+            if candidates := free[same(name)]:
                 where[ours] = candidates.pop(0)
-                if (
-                    candidates
-                    and same is str
-                    and encoding.names.count(encoding.names[ours]) == 1
-                    and encoding.names[ours]
-                ):
+                if candidates and same is str and name and encoding.names.count(name) == 1:
                     raise InputError(f"{table.source} has two columns called {table.title(where[ours])}; remove one")
     if lacking := [j for j in encoding.used if where[j] == ABSENT]:
         names = listed(map(encoding.title, lacking))
@@ -99,7 +95,7 @@ def _written_columns(encoding: Encoding, table: Table, first: Part) -> list[int]
         return columns
     if any(table.names) and not table.names[0] and len(columns) >= full:
         columns.pop(0)
-    while len(columns) >= full and not table.names[columns[-1]] and not any(first.words(columns[-1]).texts):
+    while len(columns) >= full and not table.names[columns[-1]] and not any(first.counts(columns[-1])):
         is_label_inside = len(columns) == full and encoding.label_column != full - 1
         if is_label_inside and _could_be_label(encoding, table, first, columns[encoding.label_column]):
             raise InputError(
@@ -125,7 +121,7 @@ def _placed_label(encoding: Encoding, table: Table, first: Part, columns: list[i
         return named[0]
     ends = [j for j in (columns[0], columns[-1]) if _could_be_label(encoding, table, first, j)]
     if len(ends) == 2:  # a corner's pixels are all 0, which is also a class
-        ends = [j for j in ends if len(first.words(j).texts) > 1]
+        ends = [j for j in ends if len(first.counts(j)) > 1]
     if len(ends) != 1:
         raise InputError(
             f"{table.source} has {len(columns):,} columns and the model takes {len(columns) - 1:,}; "

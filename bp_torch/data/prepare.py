@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from bp_torch import memory
-from bp_torch.data import cells, features, labels, split, weights
+from bp_torch.data import cells, labels, split, weights
 from bp_torch.data.dataset import Dataset, Examples
 from bp_torch.data.encoding import ABSENT, Encoding, Tally
+from bp_torch.data.features import Learner, Roles
 from bp_torch.data.known import Known
 from bp_torch.data.labels import NEW_CLASS, NO_LABEL, Label
 from bp_torch.data.matching import match, request_for
-from bp_torch.data.phrases import counted, listed, quoted
+from bp_torch.data.phrases import counted, quoted
 from bp_torch.data.readers import Request, read
-from bp_torch.data.survey import Survey, spread_over
 from bp_torch.data.table import Table, Values, in_parallel
 from bp_torch.errors import InputError
 
@@ -36,177 +36,141 @@ class Choices:
     seed: int = 0
     sample_weight: str | None = None
 
+    def roles_in(self, table: Table) -> Roles:
+        """Several columns may be joined by commas, unless that is one column's name."""
+
+        def columns(asked: Sequence[str], option: str) -> set[int]:
+            own = {cells.name_key(name) for name in table.names if "," in name}
+            names = [name for text in asked for name in ([text] if cells.name_key(text) in own else text.split(","))]
+            return {table.find(name.strip(), option) for name in names}
+
+        ignored, numeric = columns(self.ignore, "--ignore"), columns(self.numeric, "--numeric")
+        return Roles(ignored, numeric, columns(self.categorical, "--categorical"))
+
+    def weights_in(self, table: Table) -> int | None:
+        return None if self.sample_weight is None else table.find(self.sample_weight, "--sample-weight")
+
 
 def prepare(path: PathName, choices: Choices, test: PathName | None = None, known: Known | None = None) -> Dataset:
     table = read(path, replace(choices.reading, image=known.image if known else None)).whole()
-    notes = [f"Read {counted(table.count, 'row')} from {table.source} ({table.form})."]
-    if known is None:
-        roles, why = _roles(table, choices)
-        where = np.arange(len(table.names))
-        notes += table.notes
-        label, y = _learn_label(table, roles, choices.task, why, notes)
-    else:
-        where = known.columns_in(table, choices.reading.label)
-        if known.held is None:
-            known.require_agreement(table, where, *_roles_asked(table, choices), choices.task)
-        notes += table.notes
-        label, y = known.encoding.label, known.labels_in(table, where)
-
-    labelled = train = _labelled_rows(table, y, notes)
-    has_own = "validation" in table.companions and not table.companions["validation"].no_label
-    has_own &= choices.validation is None
-    if known is None or (is_held := known.held) is None:
-        share = split.default_share(len(train)) * (not has_own) if choices.validation is None else choices.validation
-        is_held = np.zeros(table.count, bool)
-        strata = y.take(train) if label.classes else np.zeros(len(train), np.int8)
-        is_held[train] = split.held_out(strata, share, choices.seed)
-    train, held = train[~(among := is_held.take(train))], train[among]
-    if known is None:
-        label = label if label.classes else _with_scale(table, roles.label, label, y[train])
-        known = Known(*features.learn(table, train, roles, label, notes))
-    examples = _encode(known.encoding, table, where, y, choices.reading, notes)
-    validation = {"validation": Examples(examples.X[held], examples.y[held])} if len(held) else {}
-    sets = {"train": _only(examples, train)} | validation
-    asked = {"seed": choices.seed, "validation": choices.validation}
-    data = Dataset(sets, label.classes, table.count, known.image, known.encoding, notes, is_held, asked)
-    data = replace(data, places=table.places(held) if len(held) else _places(table, train))
-    if (j := _weight_column(table, choices)) is not None:
-        if j in where[[known.encoding.label_column, *known.encoding.used]]:
-            raise InputError(f"--sample-weight is {table.title(j)}, which the model uses; expected another column")
-        each = torch.from_numpy(weights.of_rows(table, j, labelled, train))
-        data.weights.update({"validation": each[held]} if len(held) else {})
-        data.weights["train"] = _gathered(each, train)
-        notes.append(f"Rows are weighted by {table.title(j)}.")
     companions = table.companions
+    uses_own = "validation" in companions and not companions["validation"].no_label and choices.validation is None
+    data = _training_sets(table, choices, known, 0.0 if uses_own else choices.validation)
     del table  # its memory is free for the next
-    if not has_own and "validation" in companions:
-        del companions["validation"]
-        notes.append("Its own validation set is not used.")
+    if not uses_own and companions.pop("validation", None):
+        data.notes.append("Its own validation set is not used.")
     if test is not None:
         companions.pop("test", None)
     for name, companion in companions.items():
         if companion.no_label:
             data.notes.append(f"Its {name} set has no labels, so it is not scored.")
         else:
-            data = _with_set(data, name, companion, replace(choices.reading, label=None), choices)
+            data = _with_set(data, name, companion.whole(), choices)
     return data if test is None else with_test(data, test, choices.reading)
 
 
 def with_test(data: Dataset, path: PathName, reading: Request) -> Dataset:
     """Add a second file as the test set or, if it has a test set of its own, that."""
     table = read(path, request_for(encoding_of(data), data.image, reading))
-    return _with_set(data, "test", table.companions.get("test", table), reading)
+    return _with_set(data, "test", table.companions.get("test", table).whole(), Choices(reading))
 
 
 def encoding_of(data: Dataset) -> Encoding:
     return data.encoding or Encoding.identity(data.sets["train"].X.shape[1], data.classes)
 
 
-def _with_set(data: Dataset, name: str, table: Table, reading: Request, choices: Choices | None = None) -> Dataset:
-    encoding, table = encoding_of(data), table.whole()
-    # --label is for the training file, unless that had no column to name.
-    is_for_this = encoding.is_label_apart and table.label is None and not table.no_label
-    where = match(encoding, data.image, table, table.spans[0][0], reading.label if is_for_this else None)
-    if (j := int(where[encoding.label_column])) == ABSENT:
-        raise InputError(f"{table.source} has no label column, so it cannot be a {name} set; `predict` needs none")
-    notes = [
-        f"{name.capitalize()} set: {counted(table.count, 'row')} from {table.source} ({table.form}).",
-        *table.notes,
-    ]
-    y = encoding.label.read(table, j)
-    rows = _labelled_rows(table, y, notes)
-    if data.classes and (new := np.flatnonzero(y == NEW_CLASS)).size:
-        names = listed(map(quoted, table.words(j, new).texts), 4)
-        if len(new) == len(rows):
-            raise InputError(f"{table.source} has none of the training set's classes: its labels are {names}")
-        notes.append(f"{counted(len(new), 'row')} of classes that training never saw will count as wrong: {names}.")
-    if name == "validation" and choices and (column := _weight_column(table, choices)) is not None:
-        each = _gathered(torch.from_numpy(weights.of_rows(table, column, rows, rows)), rows)
-        data = replace(data, weights=data.weights | {name: each})
-    if name == "validation":
-        data = replace(data, places=_places(table, rows))
-    examples = _only(_encode(encoding, table, where, y, reading, notes), rows)
-    ours, theirs = (float(X[:1000].square().mean().sqrt()) for X in (data.sets["train"].X, examples.X))
-    if len(rows) > 10 and not ours / 20 < theirs < ours * 20:
-        notes.append(
-            f"Its values are {theirs / (ours or 1):.2g} times the size of the training set's: check the units."
-        )
-    return replace(data, sets=data.sets | {name: examples}, notes=data.notes + notes)
+def _training_sets(table: Table, choices: Choices, known: Known | None, share: float | None) -> Dataset:
+    """The table's rows for training, and a `share` of them for validation."""
+    if known is None:
+        where, roles = np.arange(len(table.names)), choices.roles_in(table)
+        j, label, y = _learn_label(table, roles, choices)
+    else:
+        where = known.columns_in(table, choices.reading.label)
+        if known.held is None:
+            known.require_agreement(table, where, choices.roles_in(table), choices.task)
+        label, y = known.encoding.label, known.labels_in(table, where)
 
+    labelled = _labelled_rows(table, y)
+    if known is None or (is_held := known.held) is None:
+        is_held, share = np.zeros(table.count, bool), split.default_share(len(labelled)) if share is None else share
+        strata = y.take(labelled) if label.classes else np.zeros(len(labelled), np.int8)
+        is_held[labelled] = split.held_out(strata, share, choices.seed)
+    train, held = labelled[~is_held.take(labelled)], labelled[is_held.take(labelled)]
+    if known is None:
+        label = label if label.classes else _with_scale(table, j, label, y[train])
+        known = Known(*Learner(table, train, roles).learn(j, label))
 
-def _roles(table: Table, choices: Choices) -> tuple[features.Roles, str]:
-    """With the reason for the label's column."""
-    ignored, numeric, categorical = _roles_asked(table, choices)
-    if (weight := _weight_column(table, choices)) is not None:
-        ignored.add(weight)
-    j, why = labels.choose_column(table, choices.reading.label, ignored)
-    if j in ignored or numeric & categorical:
-        twice = j if j in ignored else min(numeric & categorical)
-        raise InputError(f"{table.title(twice)} is given two roles; expected the label, or one option, for a column")
-    return features.Roles(j, ignored, numeric, categorical), why
+    def divided(values: Values) -> dict[str, torch.Tensor]:
+        validation = {"validation": torch.from_numpy(values[held])} if len(held) else {}
+        return {"train": torch.from_numpy(_gathered(values, train))} | validation
 
-
-def _weight_column(table: Table, choices: Choices) -> int | None:
-    return None if choices.sample_weight is None else table.find(choices.sample_weight, "--sample-weight")
-
-
-def _roles_asked(table: Table, choices: Choices) -> tuple[set[int], set[int], set[int]]:
-    return (
-        _columns(table, choices.ignore, "--ignore"),
-        _columns(table, choices.numeric, "--numeric"),
-        _columns(table, choices.categorical, "--categorical"),
+    places = table.places()[held] if len(held) else _gathered(table.places(), train)
+    X, targets = map(divided, _encode(known.encoding, table, where, y, choices.reading.precise))
+    sets, row_weights = {name: Examples(X[name], targets[name]) for name in X}, {}
+    if (column := choices.weights_in(table)) is not None:
+        if column in where[[known.encoding.label_column, *known.encoding.used]]:
+            raise InputError(f"--sample-weight is {table.title(column)}, which the model uses; expected another column")
+        row_weights = divided(weights.of_rows(table, column, labelled, train))
+        table.notes.append(f"Rows are weighted by {table.title(column)}.")
+    notes = [f"Read {_described(table)}.", *table.notes]
+    asked = {"seed": choices.seed, "validation": choices.validation}
+    return Dataset(
+        sets, label.classes, table.count, known.image, known.encoding, notes, is_held, asked, row_weights, places=places
     )
 
 
-def _columns(table: Table, asked: Sequence[str], option: str) -> set[int]:
-    """Several may be joined by commas, unless that is one column's name."""
-    known = {cells.name_key(name) for name in table.names}
-    names = [name for text in asked for name in ([text] if cells.name_key(text) in known else text.split(","))]
-    return {table.find(name.strip(), option) for name in names}
+def _with_set(data: Dataset, name: str, table: Table, choices: Choices) -> Dataset:
+    encoding = encoding_of(data)
+    # --label is for the training file, unless that had no column to name.
+    is_for_this = encoding.is_label_apart and table.label is None and not table.no_label
+    where = match(encoding, data.image, table, table.spans[0][0], choices.reading.label if is_for_this else None)
+    if (j := int(where[encoding.label_column])) == ABSENT:
+        raise InputError(f"{table.source} has no label column, so it cannot be a {name} set; `predict` needs none")
+    y = encoding.label.read(table, j)
+    rows = _labelled_rows(table, y)
+    if names := labels.new_classes(table, j, y):
+        if (count := int((y == NEW_CLASS).sum())) == len(rows):
+            raise InputError(f"{table.source} has none of the training set's classes: its labels are {names}")
+        table.notes.append(f"{counted(count, 'row')} of classes that training never saw will count as wrong: {names}.")
+    if name == "validation":
+        data = replace(data, places=_gathered(table.places(), rows))
+        if (column := choices.weights_in(table)) is not None:
+            data.weights[name] = torch.from_numpy(_gathered(weights.of_rows(table, column, rows, rows), rows))
+    encoded = _encode(encoding, table, where, y, choices.reading.precise)
+    examples = Examples(*(torch.from_numpy(_gathered(values, rows)) for values in encoded))
+    ours, theirs = (float(X[:1000].square().mean().sqrt()) for X in (data.sets["train"].X, examples.X))
+    if len(rows) > 10 and not ours / 20 < theirs < ours * 20:
+        ratio = theirs / (ours or 1)
+        table.notes.append(f"Its values are {ratio:.2g} times the size of the training set's: check the units.")
+    notes = [*data.notes, f"{name.capitalize()} set: {_described(table)}.", *table.notes]
+    return replace(data, sets=data.sets | {name: examples}, notes=notes)
 
 
-def _learn_label(
-    table: Table, roles: features.Roles, task: str | None, why: str, notes: list[str]
-) -> tuple[Label, Values]:
-    j = roles.label
-    survey = Survey(table, j, spread_over(np.arange(table.count)))
-    if survey.filled < 100 < table.count:  # few rows have a label
-        survey = Survey(table, j, np.arange(table.count))
-    if task is None and j in roles.numeric | roles.categorical:
-        task = "regression" if j in roles.numeric else "classification"
-    which = "Label:" if j == table.label else f"Label: {table.title(j)}{f' ({why})' * bool(why)},"
-    if task == "regression" or (task is None and labels.holds_quantity(table, j, survey)):
-        hint = "" if task else " --task classification takes its values as classes."
-        if survey.kind not in ("numbers", "empty"):
-            raise InputError(
-                f"{table.source}: the label, {table.title(j)}, holds {survey.kind}; regression needs numbers"
-            )
-        notes.append(f"{which} a quantity, so this is regression.{hint * survey.is_whole}")
-        return Label(unit=survey.unit), labels.quantities(table, j, survey.unit)
-    if task is None and survey.kind in ("dates", "free text") and survey.distinct > 20 and not table.are_files:
+def _described(table: Table) -> str:
+    return f"{counted(table.count, 'row')} from {table.source} ({table.form})"
+
+
+def _learn_label(table: Table, roles: Roles, choices: Choices) -> tuple[int, Label, Values]:
+    """Its column, what it is, and each row's value."""
+    if (weight := choices.weights_in(table)) is not None:
+        roles.ignored.add(weight)
+    j, why = labels.choose_column(table, choices.reading.label, roles.ignored)
+    if twice := roles.ignored & {j} or roles.numeric & roles.categorical:
         raise InputError(
-            f"{table.source}: the label, {table.title(j)}, holds {survey.kind}; "
-            "give another --label, or --task classification to take each value as a class"
+            f"{table.title(min(twice))} is given two roles; expected the label, or one option, for a column"
         )
-    merges: list[str] = []
-    label, y = labels.learn_classes(table, j, survey, j in roles.categorical or table.are_files, merges)
-    counts = np.bincount(y + 1)[1:]
-    spellings = label.spellings if not isinstance(label.classes[0], str) else map(quoted, label.spellings)
-    classes = listed((f"{spelling} ({count:,})" for spelling, count in zip(spellings, counts, strict=True)), 9)
-    could_be_quantity = task is None and len(counts) > 4 and survey.kind == "numbers" and table.image is None
-    hint = " --task regression takes them as a quantity." * could_be_quantity
-    notes += [f"{which} {len(counts):,} classes: {classes}.{hint}", *merges]
-    return label, y
+    implied = "regression" if j in roles.numeric else "classification" if j in roles.categorical else None
+    return j, *labels.learn(table, j, why, choices.task or implied, as_written=j in roles.categorical)
 
 
-def _labelled_rows(table: Table, y: Values, notes: list[str]) -> Values:
+def _labelled_rows(table: Table, y: Values) -> Values:
     has_none = np.isnan(y) if y.dtype.kind == "f" else y == NO_LABEL
     if has_none.all():
         raise InputError(f"{table.source} has no labels: every cell of its label is empty")
-    if len(lacking := np.flatnonzero(has_none)):
-        part, (i,) = table.picked(lacking[:1])[0]
-        first = quoted(part.files[i][-39:]) if part.files else f"row {part.rows[i]}"
-        notes.append(f"Left out: {counted(len(lacking), 'row')} with no label (the first is {first}).")
+    if count := int(has_none.sum()):
+        place = table.places()[has_none.argmax()]
+        first = quoted(place[-39:]) if table.are_files else f"row {place}"
+        table.notes.append(f"Left out: {counted(count, 'row')} with no label (the first is {first}).")
     return np.flatnonzero(~has_none).astype(np.int32 if len(y) < 2**31 else np.int64)
 
 
@@ -216,32 +180,24 @@ def _with_scale(table: Table, j: int, label: Label, values: Values) -> Label:
     return replace(label, mean=float(values.mean()), scale=float(values.std()))
 
 
-def _encode(encoding: Encoding, table: Table, where: Values, y: Values, reading: Request, notes: list[str]) -> Examples:
-    """Every row, labelled or not."""
-    dtype = np.dtype(np.float64 if reading.precise else np.float32)
+def _encode(encoding: Encoding, table: Table, where: Values, y: Values, precise: bool) -> tuple[Values, Values]:
+    """The inputs and the target of every row, labelled or not."""
+    dtype, label = np.dtype(np.float64 if precise else np.float32), encoding.label
     job = f"{table.source}, with its {encoding.features:,} features,"
     memory.require(table.count * encoding.features * dtype.itemsize, job)
     X, tally = np.zeros((table.count, encoding.features), dtype), Tally()
     for each in in_parallel(lambda pair: encoding.encode(table, pair[0], where, X[pair[1]]), table.spans):
         tally.add(each)
-    notes += tally.notes(table)
-    label = encoding.label
-    targets = y if label.classes else ((y - label.mean) / label.scale).astype(dtype)
-    return Examples(torch.from_numpy(X), torch.from_numpy(targets))
+    table.notes += tally.notes(table)
+    return X, y if label.classes else ((y - label.mean) / label.scale).astype(dtype)
 
 
-def _only(examples: Examples, rows: Values) -> Examples:
-    return Examples(_gathered(examples.X, rows), _gathered(examples.y, rows))
+def _gathered(values: Values, rows: Values) -> Values:
+    """These ascending rows, in place: the last ones move into the gaps that the others leave.
 
-
-def _places(table: Table, rows: Values) -> Values:
-    """In the order that `_only` leaves the rows in."""
-    return table.places(rows)[_gathered(torch.from_numpy(np.cumsum(np.bincount(rows)) - 1), rows).numpy()]
-
-
-def _gathered(values: torch.Tensor, rows: Values) -> torch.Tensor:
-    """These ascending rows, with no copy of them all: the last ones move into the gaps that the others leave."""
+    A saved run's fingerprint depends on this order.
+    """
     is_gap, last = np.ones(len(rows), bool), np.searchsorted(rows, rows.dtype.type(len(rows)))
     is_gap[rows[:last]] = False
-    values.numpy()[np.flatnonzero(is_gap)] = values.numpy()[rows[last:]]
+    values[np.flatnonzero(is_gap)] = values[rows[last:]]
     return values[: len(rows)]

@@ -23,9 +23,11 @@ def spread_over(rows: Values, width: int = 1) -> Values:
 
 
 class Survey:
+    """Of column j in these ascending rows."""
+
     def __init__(self, table: Table, j: int, rows: Values) -> None:
         self._decimal = table.decimals.get(j)
-        self.counts = {text: count for text, count in table.words(j, rows).counts() if not cells.is_missing(text)}
+        self.counts = {text: count for text, count in table.counts(j, rows).items() if not cells.is_missing(text)}
         self.filled = sum(self.counts.values())
         self.missing = len(rows) - self.filled
 
@@ -48,6 +50,11 @@ class Survey:
     @property
     def is_whole(self) -> bool:
         return bool((self.values == np.rint(self.values)).all())
+
+    @property
+    def are_initials(self) -> bool:
+        """Beside EU and AS, NA is North America."""
+        return bool(self.counts) and all(len(text) == 2 and text.isupper() for text in self.counts)
 
     @cached_property
     def kind(self) -> Kind:

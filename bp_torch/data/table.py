@@ -1,21 +1,20 @@
 """Rows as a reader found them, before anything is learnt from them."""
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from functools import cache, cached_property
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bp_torch import memory
 from bp_torch.data import cells
-from bp_torch.data.phrases import column_title, counted, quoted
+from bp_torch.data.phrases import column_title, counted, listed, quoted
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat, Order
 
@@ -27,17 +26,6 @@ Column: TypeAlias = Values | pa.DictionaryArray  # numbers, with NaN for missing
 MAX_COLUMNS = 1_000_000
 PART_VALUES = 2**19  # a part stays in cache while it is worked on
 _WORKERS = min(8, os.cpu_count() or 1)
-
-
-class Words(NamedTuple):
-    """A column as text: each row's index into `texts`."""
-
-    codes: Values
-    texts: list[str]
-
-    def counts(self) -> Iterator[tuple[str, int]]:
-        """Each text, and how many rows have it."""
-        return zip(self.texts, np.bincount(self.codes, minlength=len(self.texts)).tolist(), strict=True)
 
 
 @dataclass
@@ -53,7 +41,7 @@ class Part:
     def of_columns(cls, columns: Sequence[Column], rows: range | Values, compact: bool = False) -> Self:
         """With `compact`, numbers are held in float32 where it tells their values apart well enough."""
         together = [j for j, column in enumerate(columns) if isinstance(column, np.ndarray) and _fits_float64(column)]
-        if compact and together:
+        if compact and together and len(rows):
             sample = np.array([columns[j][:: 1 + len(rows) // 64] for j in together], np.float64)
             together = [j for j, suits in zip(together, _suits_float32(sample), strict=True) if suits]
         matrix = np.empty((len(rows), len(together)), np.float32 if compact else np.float64, order="F")
@@ -81,20 +69,25 @@ class Part:
     def column(self, j: int) -> Column:
         return self.apart[j] if j in self.apart else self.matrix[:, self.slots(j)]
 
-    def words(self, j: int, chosen: Values | None = None) -> Words:
-        """Column j, or its chosen rows. Missing is the empty text."""
-        column = self.column(j)
-        if isinstance(column, np.ndarray):
-            native = np.result_type(column.dtype, np.float32 if column.dtype.kind == "f" else bool)
-            column = pc.dictionary_encode(
-                pa.array((column if chosen is None else column[chosen]).astype(native, copy=False))
-            )
-            numbers = column.dictionary.to_numpy(zero_copy_only=False)
-            return Words(column.indices.to_numpy(), ["" if n != n else cells.spelt(n) for n in numbers])
-        if chosen is None:
-            return Words(column.indices.to_numpy(), column.dictionary.to_pylist())
-        codes = pc.dictionary_encode(column.indices.take(chosen))  # so that only the texts in use are kept
-        return Words(codes.indices.to_numpy(), column.dictionary.take(codes.dictionary).to_pylist())
+    def words(self, j: int) -> tuple[Values, list[str]]:
+        """Column j as each row's index among some texts. Missing is the empty text."""
+        if isinstance(column := self.column(j), np.ndarray):
+            numbers = np.unique(column)
+            return np.searchsorted(numbers, column), _spelt(numbers)
+        return as_numpy(column.indices), column.dictionary.to_pylist()
+
+    def coded(self, j: int, code_of: Callable[[str], int]) -> Values:
+        """Each row's code, which is worked out once for each text."""
+        places, texts = self.words(j)
+        return np.array([code_of(text) for text in texts], np.int32).take(places)
+
+    def counts(self, j: int, chosen: Values | slice = slice(None)) -> dict[str, int]:
+        """How many of the chosen rows have each text."""
+        if isinstance(column := self.column(j), np.ndarray):
+            numbers, counts = np.unique(column[chosen], return_counts=True)
+            return dict(zip(_spelt(numbers), counts.tolist(), strict=True))
+        counts = np.bincount(as_numpy(column.indices)[chosen])
+        return {column.dictionary[place].as_py(): int(counts[place]) for place in np.flatnonzero(counts)}
 
 
 @dataclass
@@ -121,17 +114,8 @@ class Table:
     def __post_init__(self) -> None:
         require_width(self.source, len(self.names))
 
-    @classmethod
-    def of_matrix(cls, source: str, matrix: Values, labels: Column | None = None, **facts: Any) -> Self:
-        """It shares the matrix's memory."""
-        count, width = matrix.shape
-        require_width(source, width)
-        whole = Part(matrix, {} if labels is None else {width: labels}, range(1, count + 1))
-        parts = list(whole.pieces(PART_VALUES // max(1, width)))
-        is_labelled = labels is not None
-        return cls(source, [""] * (width + is_labelled), parts, label=width if is_labelled else None, **facts)
-
     def whole(self) -> Self:
+        """With every part read, as the methods from `spans` to `coded` need."""
         job = f"reading {self.source}"
         memory.require(2 * self.size, job)  # the rows as read, and again as tensors
         parts, held = [], 0
@@ -147,7 +131,7 @@ class Table:
 
     @cached_property
     def spans(self) -> list[tuple[Part, slice]]:
-        """Of a whole table: each part, and where its rows lie among them all."""
+        """Each part, and where its rows lie among them all."""
         ends = np.cumsum([len(part) for part in self.parts]).tolist()
         return [(part, slice(end - len(part), end)) for part, end in zip(self.parts, ends, strict=True)]
 
@@ -162,26 +146,24 @@ class Table:
             (part, piece - span.start) for (part, span), piece in zip(self.spans, pieces, strict=True) if len(piece)
         ]
 
-    def places(self, rows: Values) -> Values:
-        """Where a user will find each of these ascending rows: its file, or its number."""
-        found = []
-        for part, chosen in self.picked(rows):
-            if part.files:
-                found.append(np.array(part.files, object)[chosen])
-            else:
-                found.append(part.rows.start + chosen if isinstance(part.rows, range) else part.rows[chosen])
-        return np.concatenate(found)
+    def places(self) -> Values:
+        """Where a user will find each row: its file, or its number."""
+        if self.are_files:
+            return np.array([file for part in self.parts for file in part.files], object)
+        numbers = (part.rows for part in self.parts)
+        return np.concatenate([np.arange(at.start, at.stop) if isinstance(at, range) else at for at in numbers])
 
-    def words(self, j: int, rows: Values | None = None) -> Words:
-        picked: Sequence[tuple[Part, Values | None]] = (
-            [(part, None) for part in self.parts] if rows is None else self.picked(rows)
-        )
-        index: dict[str, int] = {}
-        codes = []
-        for words in in_parallel(lambda pair: pair[0].words(j, pair[1]), picked):
-            renumbered = np.array([index.setdefault(text, len(index)) for text in words.texts], np.int32)
-            codes.append(renumbered.take(words.codes))
-        return Words(np.concatenate(codes), list(index))
+    def counts(self, j: int, rows: Values | None = None) -> Counter[str]:
+        """How many of these ascending rows, or of all, have each text in column j."""
+        picked = [(part, slice(None)) for part in self.parts] if rows is None else self.picked(rows)
+        total: Counter[str] = Counter()
+        for counts in in_parallel(lambda pair: pair[0].counts(j, pair[1]), picked):
+            total.update(counts)
+        return total
+
+    def coded(self, j: int, code_of: Callable[[str], int]) -> Values:
+        remembering = cache(code_of)
+        return np.concatenate(list(in_parallel(lambda part: part.coded(j, remembering), self.parts)))
 
     def title(self, j: int) -> str:
         return column_title(self.names, j)
@@ -203,28 +185,20 @@ class Table:
                 return found[0]
         if wanted.removeprefix("-").isdecimal() and 1 <= abs(int(wanted)) <= len(self.names):
             return int(wanted) - 1 if int(wanted) > 0 else len(self.names) + int(wanted)
-        known = [quoted(name) for name in self.names if name]
-        names = f", or one of: {', '.join(known[:20])}{', …' * (len(known) > 20)}" if known else ""
+        names = listed((quoted(name) for name in self.names if name), 20)
         raise InputError(
             f"{self.source} has no column {quoted(wanted)} for {option}; "
-            f"expected a number from 1 to {len(self.names)}{names}"
+            f"expected a number from 1 to {len(self.names)}" + f", or one of: {names}" * bool(names)
         )
 
     def find_label(self, asked: str | None) -> int | None:
         """The column that --label names or, without one, the table's own label if it has one."""
         return self.label if asked in (None, self.label_name) else self.find(str(asked), "--label")
 
-    def remedy(self, j: int) -> str:
-        """For a cell that should have been a number."""
-        if self.is_for_model:
-            return "mend it, or empty the cell"
-        return f"mend it, or give --ignore {self.option(j)} or --categorical {self.option(j)}"
-
-    def mistake(self, part: Part, i: int, j: int, what: str) -> InputError:
+    def mistake(self, row: int, j: int, what: str) -> InputError:
         column = f"column {self.title(j)}" if self.names[j] else self.title(j)
-        is_first = part.rows[i] == 1 and "no header" in self.form
-        hint = ". If that row is a header, give --header 1" * bool(is_first)
-        return InputError(f"{self.source}, row {part.rows[i]}, {column}: {what}{hint}")
+        hint = ". If that row is a header, give --header 1" if row == 1 and "no header" in self.form else ""
+        return InputError(f"{self.source}, row {row}, {column}: {what}{hint}")
 
 
 def require_width(source: str, width: int) -> None:
@@ -233,7 +207,14 @@ def require_width(source: str, width: int) -> None:
 
 
 def text_column(texts: Any) -> pa.DictionaryArray:
-    return pc.dictionary_encode((texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())).fill_null(""))
+    return (texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())).fill_null("").dictionary_encode()
+
+
+def as_numpy(numbers: pa.Array) -> Values:
+    """With NaN for null. Arrow's own `to_numpy` imports pandas, which takes longer than reading most files."""
+    if numbers.null_count:
+        return pa.record_batch([numbers], [""]).to_tensor(null_to_nan=True).to_numpy().ravel()
+    return np.from_dlpack(numbers)
 
 
 def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
@@ -249,6 +230,10 @@ def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _spelt(numbers: Values) -> list[str]:
+    return [cells.spelt(each) for each in (numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers)]
 
 
 def _fits_float64(column: Values) -> bool:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from bp_torch.data import cells, labels
+from bp_torch.data import cells, numbers
 from bp_torch.data.labels import Label
 from bp_torch.data.phrases import listed, quoted
 from bp_torch.data.survey import Survey, spread_over
@@ -19,11 +19,10 @@ def of_rows(table: Table, j: int, labelled: Values, train: Values) -> Values:
     survey = Survey(table, j, spread_over(labelled))
     if survey.kind != "numbers":
         raise InputError(f"{table.source}: --sample-weight is {table.title(j)}, which is not a column of numbers")
-    weights = labels.quantities(table, j, survey.unit)
+    weights = numbers.quantities(table, j, survey.unit)
     if (wrong := labelled[~(weights[labelled] >= 0)]).size:
-        part, (i,) = table.picked(wrong[:1])[0]
         found = "is missing" if np.isnan(weights[wrong[0]]) else f"is {weights[wrong[0]]:g}"
-        raise table.mistake(part, int(i), j, f"the weight {found}; expected a number of 0 or more")
+        raise table.mistake(table.places()[wrong[0]], j, f"the weight {found}; expected a number of 0 or more")
     if not (mean := weights[train].mean()):
         raise InputError(f"{table.source}: --sample-weight is {table.title(j)}, which is 0 in every row that counts")
     return weights / mean
@@ -35,8 +34,7 @@ def of_classes(text: str, label: Label) -> str | dict[int, float]:
         raise InputError("--class-weight needs classes, and the label is a quantity; use --sample-weight")
     if text.strip().lower() == "balanced":
         return "balanced"
-    spellings = label.spellings or [str(each) for each in label.classes]
-    pairs = list(_PAIR.finditer(text))
+    spellings, pairs = label.spellings, list(_PAIR.finditer(text))
     if not pairs or sum(len(pair[0]) for pair in pairs) != len(text):
         raise InputError(f"--class-weight is {text!r}; expected balanced, or pairs such as {spellings[0]}=3")
     index, weights = cells.Lookup(label.keys, "."), {}

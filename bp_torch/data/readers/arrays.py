@@ -12,7 +12,7 @@ from bp_torch.data.phrases import listed, quoted
 from bp_torch.data.readers.archives import Pickled, Variables
 from bp_torch.data.readers.frames import column_of, of_columns
 from bp_torch.data.readers.request import Request
-from bp_torch.data.table import Column, Table, Values
+from bp_torch.data.table import PART_VALUES, Column, Part, Table, Values, require_width
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat, Order
 
@@ -84,16 +84,16 @@ def table_of(source: str, X: Values, labels: Column | None, order: Order, **fact
         if X.shape[3:] in ((), (1,), (3,)):
             image = ImageFormat(X.shape[1], X.shape[2], math.prod(X.shape[3:]), order)
         X = X.reshape(len(X), math.prod(X.shape[1:]), order=order)
+    width, rows = X.shape[1], range(1, len(X) + 1)
+    require_width(source, width)
+    apart = {} if labels is None else {width: labels}
     if X.dtype.kind in "biuf":
-        return Table.of_matrix(
-            source, X.view(np.uint8) if X.dtype == bool else X, labels, image=image, order=order, **facts
-        )
-    table = of_columns(source, [""] * X.shape[1], [_vector(column) for column in X.T])
-    (part,) = table.parts
-    if labels is not None:
-        part.apart[X.shape[1]] = labels
-    label = None if labels is None else X.shape[1]
-    return Table(source, [""] * (X.shape[1] + (labels is not None)), [part], label=label, **facts)
+        parts = list(Part(X.view(np.uint8) if X.dtype == bool else X, apart, rows).pieces(PART_VALUES // max(1, width)))
+        facts |= {"image": image, "order": order}
+    else:
+        parts = [Part.of_columns([column_of(_vector(column)) for column in X.T], rows)]
+        parts[0].apart |= apart
+    return Table(source, [""] * (width + len(apart)), parts, label=width if apart else None, **facts)
 
 
 def _is_stack(features: Values, order: Order) -> bool:

@@ -57,7 +57,7 @@ def _watching_marks(source: str, blocks: Iterator[bytes], separator: str) -> Ite
         if b"." in block or b"," in block:
             texts = [found[0].decode() for found in islice(_MARKED_NUMBER.finditer(block), 5000)]
             mark = cells.decimal_mark(texts)
-            doubtful = [text for text in texts if (found := cells.amount(text)) and found.is_ambiguous]
+            doubtful = [text for text in texts if cells.is_ambiguous(text)]
             if mark == ".":
                 yield from chain([block], blocks)
                 return

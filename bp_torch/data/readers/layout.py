@@ -82,7 +82,7 @@ def _require_no_thousands_points(
 ) -> None:
     """With nothing to show the decimal mark, 1.011 is in doubt beside 974, or for a model that learnt commas."""
     for j, texts in numbers.items():
-        doubtful = {text for text in texts if "." in text and (found := cells.amount(text)) and found.is_ambiguous}
+        doubtful = {text for text in texts if "." in text and cells.is_ambiguous(text)}
         has_hundreds = any(len(text) == 3 and text.isdigit() for text in texts)
         if doubtful and (request.usual_decimal == "," or (has_hundreds and request.usual_decimal is None)):
             row = next(row for row in data if doubtful.intersection(row.cells[j : j + 1]))
