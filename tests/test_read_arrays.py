@@ -84,6 +84,11 @@ def test_a_file_that_is_cut_short_is_named(way):
         load(name)
 
 
+def test_a_name_with_mat_in_it_does_not_make_a_mat_file():
+    np.savez("grades.math.npz", X=X, y=Y)
+    assert labels_of(load("grades.math.npz")) == Y.tolist()
+
+
 def test_parquet_reads_as_the_same_table():
     frame = pd.read_csv(write(shop_rows()))
     frame.astype({"town": "category", "id": "Int64"}).assign(day=pd.Timestamp("2024-01-05")).to_parquet("data.parquet")

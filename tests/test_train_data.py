@@ -10,7 +10,7 @@ from sklearn.datasets import make_classification, make_moons
 
 import bp_torch as bp
 from bp_torch import memory
-from bp_torch.data.readers import archives
+from bp_torch.data.readers import octave
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
@@ -133,7 +133,7 @@ def test_the_public_samples_particulars(public_file, capsys):
     assert len(load(public_file("v5_ex6data3.mat"), validation=None).sets["validation"].y) == 200
     for name, shape in (("Theta1", (25, 785)), ("Theta2", (25, 26))):
         path = public_file(f"octave_text_{name}.mat")
-        np.testing.assert_array_equal(archives.octave_variables(path, None)[name], np.loadtxt(path).reshape(shape))
+        np.testing.assert_array_equal(octave.variables(path, None)[name], np.loadtxt(path).reshape(shape))
         assert "no labels" in refusal(capsys, "train", path)
     assert "(1×9); expected a matrix of features" in refusal(capsys, "train", public_file("v73_hdf5.mat"))
     assert not Path("runs").exists()

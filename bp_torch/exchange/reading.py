@@ -19,7 +19,7 @@ from bp_torch.data import cells
 from bp_torch.data.known import Known
 from bp_torch.data.labels import MAX_CLASSES
 from bp_torch.data.phrases import listed, quoted
-from bp_torch.data.readers import archives, files
+from bp_torch.data.readers import archives, files, octave
 from bp_torch.errors import InputError, require_choice
 from bp_torch.exchange import saturation, torch_file
 from bp_torch.exchange.export import FACTS
@@ -30,7 +30,6 @@ from bp_torch.runs.model import encoding_and_image, load
 
 _EXPECTED = "expected a run's folder, a MAT file with Theta1, Theta2, …, or a state dict"
 _DESCRIBING = ("classes", "activation", "output_activation", "output_shift", "output_scale", FACTS)
-_HEAD_BYTES = 2**14
 _THETA = re.compile(r"theta_?(\d{1,4})", re.IGNORECASE)
 
 
@@ -39,8 +38,7 @@ def read_weights(path: Path) -> Weights:
         return _of_run(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist; {_EXPECTED}")
-    with files.opened(path) as file:
-        head = file.read(_HEAD_BYTES)
+    head = files.head_of(path)
     with files.damage_named(path, "weights"):
         weights = _read(path, head)
     shapes = [tuple(theta.shape) for theta in weights.thetas]
@@ -75,7 +73,7 @@ def _read(path: Path, head: bytes) -> Weights:
     if head.startswith(b"Octave-1-"):
         raise InputError(f"{path} is in Octave's own binary format; save it with `save -v7`")
     if b"name: " in head.replace(b"\0", b""):  # Octave's text, in whatever encoding
-        return _of_variables(path, archives.octave_variables(path, None))
+        return _of_variables(path, octave.variables(path, None))
     what = "is empty" if not head else "is an HTML page" if b"<html" in head.lower() else "holds no named weights"
     raise InputError(f"{path} {what}; {_EXPECTED}")
 

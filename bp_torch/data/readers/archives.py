@@ -1,16 +1,20 @@
 """The named arrays in an npz, npy or MAT file. Nothing is unpickled."""
 
 import math
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bp_torch import memory
-from bp_torch.data.readers import files, octave
+from bp_torch.data.readers import files
 from bp_torch.errors import InputError
 
 Variables = dict[str, Any]
+PICKLED = object()  # stands for an array of Python objects, which is not opened because that could run code
 
 
 def is_hdf5(head: bytes) -> bool:
@@ -18,40 +22,30 @@ def is_hdf5(head: bytes) -> bool:
 
 
 def is_mat(path: Path, head: bytes) -> bool:
-    """Of version 4 to 7. The first has no mark."""
+    """Of version 4 to 7. The first has no mark, so ask this after every format that has one."""
     is_version_4 = ".mat" in path.name.lower() and b"\0\0" in head[:12]
-    is_later = head[124:128] in (b"\0\x01IM", b"\x01\0MI") or head.startswith(b"MATLAB 5.0")
-    return (is_version_4 or is_later) and not is_hdf5(head)
+    return is_version_4 or head[124:128] in (b"\0\x01IM", b"\x01\0MI") or head.startswith(b"MATLAB 5.0")
 
 
 def numpy_variables(path: Path) -> Variables:
     with files.damage_named(path, "NumPy's arrays"):
-        try:
-            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return {"X": np.asarray(loaded)}
-            with loaded:
-                if {"data", "format", "shape"} <= set(loaded.files):
-                    raise InputError(f"{path} is one of SciPy's sparse matrices; save it with its labels as LIBSVM")
-                memory.require(sum(entry.file_size for entry in loaded.zip.infolist()), f"unpacking {path}")
-                return {name: _unless_pickled(loaded, name) for name in loaded.files}
-        except ValueError as error:
-            if "Python objects" not in str(error):
-                raise
-            return {"X": Pickled}
+        loaded = _unless_pickled(partial(np.load, mmap_mode="r", allow_pickle=False), path)
+        if not isinstance(loaded, np.lib.npyio.NpzFile):
+            return {"X": loaded if loaded is PICKLED else np.asarray(loaded)}
+        with loaded:
+            if {"data", "format", "shape"} <= set(loaded.files):
+                raise InputError(f"{path} is one of SciPy's sparse matrices; save it with its labels as LIBSVM")
+            memory.require(sum(entry.file_size for entry in loaded.zip.infolist()), f"unpacking {path}")
+            return {name: _unless_pickled(loaded.get, name) for name in loaded.files}
 
 
-class Pickled:
-    """Stands for an array of Python objects, which is not opened because that could run code."""
-
-
-def _unless_pickled(archive: Any, name: str) -> Any:
+def _unless_pickled(load: Callable[[Any], Any], name: Any) -> Any:
     try:
-        return archive[name]
+        return load(name)
     except ValueError as error:
-        if "allow_pickle" not in str(error):
+        if not re.search("Python objects|allow_pickle", str(error)):
             raise
-        return Pickled
+        return PICKLED
 
 
 def mat_variables(path: Path) -> Variables:
@@ -105,10 +99,3 @@ def hdf5_variables(path: Path) -> Variables:
         if file.userblock_size == 0:
             raise InputError(f"{path} is HDF5 but not a MAT file; save it as npz, or from Octave with `save -v7`")
         return dict(value(file))
-
-
-def octave_variables(path: Path, encoding: str | None) -> Variables:
-    with files.damage_named(path, "Octave's text"):
-        return octave.variables(
-            line.decode() for block in files.blocks(path, encoding, 2**20) for line in block.splitlines()
-        )

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bp_torch.data import cells
 from bp_torch.data.phrases import listed, quoted
-from bp_torch.data.readers.archives import Pickled, Variables
+from bp_torch.data.readers.archives import PICKLED, Variables
 from bp_torch.data.readers.frames import column_of, of_columns
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import PART_VALUES, Column, Part, Table, Values, require_width
@@ -20,12 +21,13 @@ _ROLES = {"X": "x|data|features|images|inputs|meas", "y": "y|labels?|class(?:es)
 _SETS = {"": "", "train": "train(?:ing)?", "validation": "val(?:id|idation)?|cv", "test": "test(?:ing)?"}
 
 
-def read(source: str, variables: Variables, request: Request, form: str, order: Order) -> Table:
-    everything = dict(_flattened(variables))
+def read(path: Path, variables: Variables, request: Request, form: str) -> Table:
+    order: Order = "C" if form == "NumPy" else "F"
+    source, everything = str(path), dict(_flattened(variables))
     arrays = {name: _plain(value) for name, value in everything.items() if isinstance(value, np.ndarray)}
     arrays = {name: array for name, array in arrays.items() if array.size and array.dtype.kind in "biufUS"}
     holds = f"{source} holds {listed(_described(name, value) for name, value in everything.items()) or 'no arrays'}"
-    if pickled := [name for name, value in everything.items() if value is Pickled and _has_a_role(name)]:
+    if pickled := [name for name, value in everything.items() if value is PICKLED and _has_a_role(name)]:
         raise InputError(
             f"{source}: {quoted(pickled[0])} is an array of Python objects, and unpickling it could run code; "
             "save it as numbers, or as text with .astype(str)"
@@ -53,9 +55,7 @@ def read(source: str, variables: Variables, request: Request, form: str, order: 
 
     def table_for(X: str, y: str | None) -> Table:
         used.extend([X, y or ""])
-        features, labels = (
-            (_for_model(arrays[X], request, order), None) if y is None else _aligned(source, X, y, arrays, order)
-        )
+        features, labels = _aligned(source, X, y, arrays, order) if y else (_for_model(arrays[X], request, order), None)
         no_label = "" if y else f"{holds} and no labels; expected them in y, or --label with a column's number"
         described = f"{form}, {quoted(X)}" + (f" and {quoted(y)}" if y else "")
         return table_of(source, features, labels, order, form=described, no_label=no_label, label_name=y or "")
@@ -68,9 +68,8 @@ def read(source: str, variables: Variables, request: Request, form: str, order: 
 
 
 def _noting_unused(table: Table, variables: Variables, used: list[str]) -> Table:
-    if unused := [
-        name for name, value in variables.items() if name not in used and np.size(value) > (value is not None)
-    ]:
+    unused = [name for name, value in variables.items() if name not in used and (value is None or np.size(value) > 1)]
+    if unused:
         table.notes.append(f"Not used: {listed((_described(name, variables[name]) for name in unused), 4)}.")
     return table
 

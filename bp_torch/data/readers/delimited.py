@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from bp_torch.data import cells
 from bp_torch.data.phrases import quoted
-from bp_torch.data.readers import files, grid
-from bp_torch.data.readers.header import Row
-from bp_torch.data.readers.layout import SAMPLE_ROWS, Layout, find_layout, first_rows
+from bp_torch.data.readers import files
+from bp_torch.data.readers.header import SAMPLE_ROWS, Row, first_rows
+from bp_torch.data.readers.layout import Layout, may_end_with_footer
 from bp_torch.data.readers.records import SEPARATORS, Records, find_separator, single_spaced
 from bp_torch.data.readers.request import Request
-from bp_torch.data.table import Column, Part, Table, Values, in_parallel
+from bp_torch.data.table import Column, Part, Table, Values, as_numpy, in_parallel
 from bp_torch.errors import InputError
 
 BLOCK_BYTES = 2**22
@@ -35,20 +34,17 @@ def read(path: Path, request: Request) -> Table:
         head += more
     separator = request.separator or find_separator(head, request)
     records = Records(source, head, separator)
-    rows = first_rows(records, after=request.header or 0)
-    layout = find_layout(source, rows, request, notes)
+    rows = first_rows(records.rows(), after=request.header or 0)
+    layout = Layout(source, rows, request, notes)
     blocks = chain([head[records.starts[layout.start] :]], blocks)
     if separator != "," and layout.decimal is None:
         blocks = _watching_marks(source, blocks, separator)
 
-    size = path.stat().st_size
-    parser = _Parser(source, layout, separator, request, compact=not request.precise and len(head) > BLOCK_BYTES // 2)
-    parts = grid.noting_empty_rows(parser.parts(blocks), layout)
-    form = [f"separated by {SEPARATORS.get(separator) or quoted(separator)}", layout.form]
-    form += ["decimal commas"] * (layout.decimal == ",")
+    parser = _Parser(layout, separator, compact=not request.precise and len(head) > BLOCK_BYTES // 2)
+    form = f"separated by {SEPARATORS.get(separator) or quoted(separator)}, {layout.form}"
     # The first rows may be shorter than the rest, so this errs low. `Table.whole` keeps watch from there.
-    values = len(layout.names) * len(rows) * size / records.end / 2
-    return Table(source, layout.names, parts, ", ".join(form), layout.notes, decimals=layout.decimals, size=4 * values)
+    values = len(layout.names) * len(rows) * path.stat().st_size / records.end / 2
+    return layout.table(parser.parts(blocks), form + ", decimal commas" * (layout.decimal == ","), size=4 * values)
 
 
 def _watching_marks(source: str, blocks: Iterator[bytes], separator: str) -> Iterator[bytes]:
@@ -67,9 +63,8 @@ def _watching_marks(source: str, blocks: Iterator[bytes], separator: str) -> Ite
 
 
 class _Parser:
-    def __init__(self, source: str, layout: Layout, separator: str, request: Request, compact: bool) -> None:
-        self.source, self.layout, self.separator = source, layout, separator
-        self.request, self.compact = request, compact
+    def __init__(self, layout: Layout, separator: str, compact: bool) -> None:
+        self.layout, self.separator, self.compact = layout, separator, compact
         self._names = [str(j) for j in range(len(layout.names))]
         types = {name: pa.float64() if j in layout.plain else _TEXT for j, name in enumerate(self._names)}
         self._conversion = pyarrow.csv.ConvertOptions(
@@ -81,10 +76,9 @@ class _Parser:
         marked = ((block, after == b"") for block, after in pairwise(chain(blocks, [b""])))
         for block, is_last, regular in in_parallel(lambda pair: (*pair, self._regular(*pair)), marked):
             if regular is None:
-                records = Records(self.source, block, self.separator, number)
-                rows = [self._without_doubled_tabs(row) for row in records]
-                rows = grid.without_footer(rows, self.layout, self.request) if is_last else rows
-                part = grid.part_of_rows(self.source, rows, self.layout, self.compact)
+                records = Records(self.layout.source, block, self.separator, number)
+                rows = [self._without_doubled_tabs(row) for row in records.rows()]
+                part = self.layout.part(self.layout.without_footer(rows) if is_last else rows, self.compact)
                 number = records.number + 1
                 spanning = spanning or records.spanning
             else:
@@ -105,7 +99,7 @@ class _Parser:
         layout = self.layout
         if is_last:
             block = block.rstrip(b"\r\n")
-            if grid.may_end_with_footer(block[-100 * len(layout.names) :].decode(errors="ignore")):
+            if may_end_with_footer(block[-100 * len(layout.names) :].decode(errors="ignore")):
                 return None
         if self.separator == " " and any(gap in block for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r", b"\r ")):
             block = single_spaced(block) + b"\n"
@@ -119,10 +113,7 @@ class _Parser:
         except pa.ArrowInvalid:
             return None
         (batch,) = table.combine_chunks().to_batches()
-        columns: list[Column] = [
-            column.to_numpy(zero_copy_only=False) if j in layout.plain else column
-            for j, column in enumerate(batch.columns)
-        ]
+        columns = [as_numpy(column) if j in layout.plain else column for j, column in enumerate(batch.columns)]
         if has_quotes and any(map(_has_doubtful_quotes, columns)):
             return None
         rows: range | Values = range(len(table))
@@ -136,12 +127,11 @@ class _Parser:
 
 def _rows_with_no_value(columns: Sequence[Column]) -> Values:
     is_empty = np.ones(len(columns[0]), bool)
-    for column in columns:
+    for column in sorted(columns, key=lambda each: len(getattr(each, "dictionary", ()))):  # the quickest first
         if isinstance(column, np.ndarray):
             is_empty &= np.isnan(column)
         else:
-            is_blank = pc.utf8_length(pc.utf8_trim_whitespace(column.dictionary)).to_numpy() == 0
-            is_empty &= is_blank[column.indices.to_numpy()]
+            is_empty &= np.array([not text.strip() for text in column.dictionary.to_pylist()])[as_numpy(column.indices)]
         if not is_empty.any():
             break
     return np.flatnonzero(is_empty)
@@ -151,4 +141,6 @@ def _has_doubtful_quotes(column: Column) -> bool:
     """A line break may be a row that a stray quote swallowed, and Arrow does not see a quote after a space."""
     if isinstance(column, np.ndarray):
         return False
-    return pc.any(pc.match_substring_regex(column.dictionary, r'[\r\n]|^ +"')).as_py()
+    texts = column.dictionary.buffers()[2].to_pybytes()  # end to end
+    is_padded = b' "' in texts and any(re.match(' +"', text) for text in column.dictionary.to_pylist())
+    return is_padded or b"\n" in texts or b"\r" in texts

@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
-
 from bp_torch.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+HEAD_BYTES = 2**14
 LONGEST_ROW = 2**26  # bytes
 _LONGEST_QUOTATION = 2**20  # bytes
 _BESIDE_A_CELL = b",;\t| \r\n"
@@ -34,6 +33,15 @@ def refuse_known_misfit(path: Path, head: bytes) -> None:
     for mark, what in _MISFITS.items():
         if re.match(mark, head):
             raise InputError(f"{path} is {what}")
+
+
+def head_of(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read(HEAD_BYTES)
+
+
+def is_named_as_image(path: Path) -> bool:
+    return re.fullmatch(r"(?i)\.(?:png|jpe?g|jfif|bmp|gif|tiff?|webp|p[gpb]m|avif)", path.suffix) is not None
 
 
 def is_gzipped(path: Path) -> bool:
@@ -88,10 +96,8 @@ def _ends_in_quotes(block: bytes) -> bool:
         while block[end - 1 : end] == b'"':
             end -= 1
         if (last - end) % 2 == 0:
-            could_open, could_close = (
-                block[end - 1 : end] in _BESIDE_A_CELL,
-                block[last + 1 : last + 2] in _BESIDE_A_CELL,
-            )
+            could_open = block[end - 1 : end] in _BESIDE_A_CELL
+            could_close = block[last + 1 : last + 2] in _BESIDE_A_CELL
             return could_open and (not could_close or block.count(b'"') % 2 == 1)
     return False
 
@@ -115,6 +121,8 @@ def _utf8(path: Path, encoding: str | None, size: int, notes: list[str]) -> Iter
 
 
 def _encoding_of(path: Path, sample: bytes) -> str:
+    import charset_normalizer
+
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     # Its own ranking can prefer KÃ¶ln to Köln.
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bp_torch.data import cells
 from bp_torch.data.phrases import listed, quoted
@@ -39,10 +38,8 @@ def read_parquet(path: Path, request: Request) -> Table:
                 yield Part.of_columns(columns, range(first, first + len(batch)), not request.precise and count > step)
                 first += len(batch)
 
-    has_label = any(cells.name_key(name) in cells.LABEL_NAMES for name in names)
-    is_label_odd = any(
-        cells.name_key(name) in cells.LABEL_NAMES or (name == fields[-1].name and not has_label) for name in odd
-    )
+    has_label = any(map(cells.is_label_name, names))
+    is_label_odd = any(cells.is_label_name(name) or (name == fields[-1].name and not has_label) for name in odd)
     no_label = f"{path} needs --label, or other columns. {notes[0]}" if odd and (is_label_odd or len(names) < 2) else ""
     return Table(str(path), names, parts(), "Parquet", notes, no_label=no_label, size=4 * count * len(names))
 
@@ -54,6 +51,8 @@ def of_columns(source: str, names: list[str], columns: list[Any]) -> Table:
 
 
 def column_of(values: Any) -> Column:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iuf":
+        return values
     try:
         return _column(pa.array(values, from_pandas=True))
     except (pa.ArrowException, TypeError, OverflowError):  # numbers among text
@@ -73,5 +72,5 @@ def _column(column: Any) -> Column:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False))
     if pa.types.is_boolean(column.type):
-        return text_column(pc.if_else(column, "True", "False"))
+        return text_column(pa.array(["False", "True"]).take(column.cast(pa.int8())))
     return text_column(column.cast(pa.string()))

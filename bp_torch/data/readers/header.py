@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from bp_torch.data import cells
-from bp_torch.data.phrases import quoted
+from bp_torch.data.phrases import counted, quoted
 from bp_torch.data.readers.request import Request
 from bp_torch.errors import InputError
 
+SAMPLE_ROWS = 120
+_SAMPLE_VALUES = 4000
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)|%|//")  # but not #N/A
 _ARFF = re.compile(r"@(?:relation|attribute|data)\b", re.IGNORECASE)
 
@@ -31,6 +33,18 @@ class Row(NamedTuple):
         return f"row {self.number} ({quoted(' '.join(self.filled))})"
 
 
+def first_rows(rows: Iterable[Row], after: int = 0, most: int = SAMPLE_ROWS) -> list[Row]:
+    """Enough to judge a table by, counting from row `after`. Of a very wide table, fewer."""
+    taken, count, values = [], 0, 0
+    for row in rows:
+        taken.append(row)
+        if row.number > after:
+            count, values = count + 1, values + len(row.cells)
+            if count == most or (count > 10 and values > _SAMPLE_VALUES):
+                break
+    return taken
+
+
 class Sample:
     def __init__(self, source: str, rows: Sequence[Row], request: Request) -> None:
         self.source, self.rows, self.request = source, rows, request
@@ -42,12 +56,10 @@ class Sample:
         self.numeric = {j for j, counts in enumerate(self.counts) if _is_mostly_numbers(counts)}
 
     def header(self) -> Row | None:
-        if self.request.header is not None:
-            row = next((row for row in self.rows if row.number == self.request.header), None)
-            if row is None and self.request.header != 0:
-                raise InputError(
-                    f"{self.source} has no names in row {self.request.header}; expected --header 0 for none"
-                )
+        if (asked := self.request.header) is not None:
+            row = next((row for row in self.rows if row.number == asked), None)
+            if row is None and asked != 0:
+                raise InputError(f"{self.source} has no names in row {asked}; expected --header 0 for none")
             return row
         if self.request.names and (named := [row for row in self.rows if self._has_known_names(row)]):
             return named[0]
@@ -57,17 +69,33 @@ class Sample:
                 candidates.append(row)
                 if not self.numeric and not row.is_comment:
                     break
-            elif not self.is_title(row):
+            elif not self._is_title(row):
                 break
         return max(candidates, key=self._claim_to_be_header, default=None)
+
+    def below(self, header: Row | None) -> Sequence[Row]:
+        """The rows of data: those after the titles, or after the header and any units."""
+        if header is not None:
+            rows = [row for row in self.rows if row.number > header.number]
+            if not rows:
+                raise InputError(f"{self.source} has a header and no rows of data; expected a row for each example")
+            return rows[1:] if len(rows) > 2 and self._is_units(rows[0]) else rows
+        start = next((i for i, row in enumerate(self.rows) if not self._is_title(row)), 0)
+        last = self.rows[start - 1]
+        could_be_header = len(last.cells) != self.width and len(last.filled) > 1 and not last.is_comment
+        if start and self.request.header is None and could_be_header:
+            raise InputError(
+                f"{self.source}: {last} has {counted(len(last.cells), 'cell')} and the rows below have {self.width}; "
+                "mend it, or give --header 0 if it is a title"
+            )
+        return self.rows[start:]
 
     def _claim_to_be_header(self, row: Row) -> tuple[int, ...]:
         """Titles and group names lie above a header and units below it. The last two repeat themselves."""
         is_set_apart = row is not self.rows[-1] and all(other.number != row.number + 1 for other in self.rows)
-        has_label = any(cells.name_key(cell) in cells.LABEL_NAMES for cell in row.cells)
-        return not row.is_comment, len(set(row.filled)), has_label, not is_set_apart
+        return not row.is_comment, len(set(row.filled)), any(map(cells.is_label_name, row.cells)), not is_set_apart
 
-    def is_title(self, row: Row) -> bool:
+    def _is_title(self, row: Row) -> bool:
         if _ARFF.match(row.filled[0]) or (row.is_comment and not self._is_full(row)):
             return True
         is_number = cells.amount(row.filled[0]) is not None
@@ -77,17 +105,15 @@ class Sample:
         is_known = self._is_usual(row, j) or (self.request.for_model and not self._has_header_below(row))
         return 2 * len(row.filled) <= self.used and not is_number and not is_known
 
-    def is_units(self, row: Row) -> bool:
+    def _is_units(self, row: Row) -> bool:
         """Such as ",cm,kg," or "text,int,float". One word among numbers, with more beside it, is a slip in the data."""
         words = self._words_among_numbers(row)
-        others = [
-            j for j, cell in enumerate(row.cells[: self.width]) if j not in words and not cells.is_missing_number(cell)
-        ]
         if not words or any(re.search(r"\d[.,]\d|\d\d|(?:^| )\d", row.cells[j]) for j in words):
             return False
-        if any(cells.amount(row.cells[j]) or self._recurs(row, j) for j in others):
+        filled = [j for j, cell in enumerate(row.cells[: self.width]) if not cells.is_missing_number(cell)]
+        if any(cells.amount(row.cells[j]) or self._recurs(row, j) for j in filled if j not in words):
             return False
-        return not others or len(words) > 1
+        return filled == words or len(words) > 1
 
     def _has_header_below(self, row: Row) -> bool:
         return any(other.number > row.number and self._words_among_numbers(other) for other in self.rows[:10])
@@ -110,21 +136,14 @@ class Sample:
         return row.cells[j] in cells.MISSING or self._recurs(row, j)
 
     def _words_among_numbers(self, row: Row) -> list[int]:
-        return [
-            j
-            for j, cell in enumerate(row.cells)
-            if j in self.numeric and cells.amount(cell) is None and not cells.is_missing_number(cell)
-        ]
+        return [j for j, cell in enumerate(row.cells) if j in self.numeric and cells.is_word(cell)]
 
     def _has_known_names(self, row: Row) -> bool:
-        names = {cells.name_key(cell) for cell in row.filled}
-        known = names & self.request.names
-        is_enough = 2 * len(known) > min(len(self.request.names), self.used) and len(known) > 0
+        known = {cells.name_key(cell) for cell in row.filled} & self.request.names
         # Names that are numbers could be data, and are left to `_are_numbers_names`.
-        return is_enough and (any(cells.amount(name) is None for name in known) and not self._is_known_data(row))
-
-    def _is_known_data(self, row: Row) -> bool:
-        return all(cells.key(cell) in self.request.values or cells.amount(cell) for cell in row.filled)
+        if 2 * len(known) <= min(len(self.request.names), self.used) or all(map(cells.amount, known)):
+            return False
+        return not all(cells.key(cell) in self.request.values or cells.amount(cell) for cell in row.filled)
 
     def _is_names(self, row: Row) -> bool:
         numbers = [j for j, cell in enumerate(row.cells) if cells.amount(cell)]
@@ -137,7 +156,7 @@ class Sample:
             return self._are_numbers_names(row, numbers, words)
         if self.numeric - ({0} if self._is_over_index(row) else set()) and len(self.rows) > 1:
             return False  # its numbers are missing
-        if any(cells.name_key(cell) in cells.LABEL_NAMES and len(cell) > 1 for cell in row.cells):
+        if any(cells.is_label_name(cell) and len(cell) > 1 for cell in row.cells):
             return True
         if self.request.for_model:
             return len(words) == len(row.filled)
@@ -149,38 +168,31 @@ class Sample:
         label_names = {*cells.LABEL_NAMES, cells.name_key(self.request.label or "label")}
         if any(cells.name_key(row.cells[j]) in label_names for j in words):
             return True
+        texts = [j for j, cell in enumerate(row.cells) if cell and not cells.amount(cell)]
+        if len(self.rows) == 1 or any(self._recurs(row, j) for j in texts):
+            return False
         values = [found.value(None) for j in numbers if (found := cells.amount(row.cells[j]))]
-        is_count = len(values) > 1 and values[0] in (0, 1) and all(row.cells[j].isdigit() for j in numbers)
-        is_count = is_count and all(b == a + 1 for a, b in pairwise(values))
-        if any(self._recurs(row, j) for j in range(len(row.cells)) if row.cells[j] and j not in numbers):
-            return False
-        if len(self.rows) == 1:
-            return False
-        # Whole numbers above columns of fractions or of words.
-        unlike = [
-            j
-            for j in numbers
-            if j < self.width and row.cells[j].isdigit() and not any(map(str.isdigit, self.counts[j]))
-        ]
-        is_long = len(self.rows) > 10
         is_series = len(set(values)) == len(values) > 2 and len({a < b for a, b in pairwise(values)}) == 1
         if is_series and self._is_over_index(row) and not any("." in cell for cell in self.counts[0]):
             return True
-        if is_count:
+        whole = [j for j in numbers if row.cells[j].isdigit()]
+        unlike = [j for j in whole if j < self.width and not any(map(str.isdigit, self.counts[j]))]  # above fractions
+        is_long = len(self.rows) > 10
+        is_count = whole == numbers and len(values) > 1 and all(b == a + 1 for a, b in pairwise(values))
+        if is_count and values[0] in (0, 1):
             if len(values) > 5 or any(j in self.numeric for j in words) or any(j not in self.numeric for j in unlike):
                 return True
             if len(values) > 2 and unlike and (is_long or values[0] == 0):
                 return True
             is_doubtful = len(values) > 2 or bool(unlike)
         else:
+            stands_out = is_long and unlike == numbers
             is_series = is_series and not any(self._recurs(row, j) for j in numbers)
-            if is_series and is_long and words and unlike == numbers:
+            if is_series and stands_out and words:
                 return True
             is_odd_word = any(j < self.width and 3 * len(self.counts[j]) < len(self.rows) for j in words)
-            are_years = all(1900 <= value <= 2100 for value in values) and is_long and unlike == numbers
-            is_doubtful = are_years or (
-                is_series and (is_odd_word or len(values) > 9 or (is_long and unlike == numbers))
-            )
+            are_years = stands_out and all(1900 <= value <= 2100 for value in values)
+            is_doubtful = are_years or (is_series and (stands_out or is_odd_word or len(values) > 9))
         if is_doubtful:
             raise InputError(
                 f"{self.source}: {row} could be the columns' names or an example; "
@@ -190,10 +202,5 @@ class Sample:
 
 
 def _is_mostly_numbers(counts: Counter[str]) -> bool:
-    numbers = words = 0
-    for text, count in counts.items():
-        if cells.amount(text):
-            numbers += count
-        elif not cells.is_missing_number(text):
-            words += count
-    return numbers > words
+    numbers = sum(count for text, count in counts.items() if cells.amount(text))
+    return numbers > sum(count for text, count in counts.items() if cells.is_word(text))

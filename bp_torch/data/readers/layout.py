@@ -1,100 +1,141 @@
-"""Finding the table among the first rows of a text file or a sheet: titles, the header, and where the data starts."""
+"""The table among the rows of a text file or a sheet: where it starts and ends, and what its columns hold."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
 
 from bp_torch.data import cells
 from bp_torch.data.phrases import counted, listed
 from bp_torch.data.readers.header import Row, Sample
 from bp_torch.data.readers.request import Request
-from bp_torch.data.table import require_width
+from bp_torch.data.table import Column, Part, Table, as_numpy, require_width, text_column
 from bp_torch.errors import InputError
 
-SAMPLE_ROWS = 120
-_SAMPLE_VALUES = 4000
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt\w*)(?: \(.*\))?:?", re.IGNORECASE)
+_STATISTIC = re.compile(r"(?:average|mean|median|sd|std|min|max|count):?", re.IGNORECASE)  # also possible categories
 
 
-@dataclass(frozen=True)
 class Layout:
-    names: list[str]
-    header: int  # its row, or 0
-    above: int  # the last row that is not empty and not data, or 0
-    start: int  # the first row of data
-    plain: frozenset[int]  # the columns that so far hold nothing but ordinary numbers
-    decimal: str | None  # of the file as a whole
-    decimals: dict[int, str]
-    notes: list[str]  # it grows as the rest is read
+    """Judged by the first rows that are not empty, with their cells stripped. `notes` grows as the rest is read."""
 
-    @property
-    def form(self) -> str:
-        return f"names in row {self.header}" if self.header else "no header"
+    def __init__(self, source: str, rows: Sequence[Row], request: Request, notes: list[str]) -> None:
+        if not rows:
+            raise InputError(f"{source} is empty; expected a row for each example")
+        require_width(source, max(len(row.cells) for row in rows))
+        self.source, self.request, self.notes = source, request, notes
+        sample = Sample(source, rows, request)
+        self.header = sample.header()
+        data = sample.below(self.header)
+        self.start = data[0].number
+        self._above = [row for row in rows if row.number < self.start]
+        if skipped := [row for row in self._above if row is not self.header]:
+            notes.append(f"Skipped above the data: {listed(map(str, skipped), 3)}.")
+        self.names = [""] * sample.width if self.header is None else _names(self.header, data, sample.width)
+        self.form = f"names in row {self.header.number}" if self.header else "no header"
+
+        columns = range(len(self.names))
+        numbers = {j: _texts(data, j) - cells.MISSING_NUMBER for j in columns if j in sample.numeric}
+        marks = {j: cells.decimal_mark(texts) for j, texts in numbers.items()}
+        shown = request.decimal or cells.commonest(filter(None, marks.values()))
+        if shown is None:
+            self._require_no_thousands_points(data, numbers)
+        self.decimal = shown or request.usual_decimal  # of the file as a whole
+        self.decimals = {j: mark for j in columns if (mark := request.decimal or marks.get(j) or self.decimal)}
+        # The columns that so far hold nothing but ordinary numbers.
+        self.plain = {j for j in numbers if self.decimals.get(j) == self.decimal and self._are_plain(numbers[j])}
+
+    def table(self, parts: Iterable[Part], form: str, size: float = 0) -> Table:
+        parts = self._noting_empty_rows(parts)
+        return Table(self.source, self.names, parts, form, self.notes, decimals=self.decimals, size=size)
+
+    def part(self, rows: Sequence[Row], compact: bool = False) -> Part:
+        """From rows of text to columns: the careful way, which names what is wrong."""
+        least = width = len(self.names)
+        if self.header:  # separators after the last named column may come and go
+            least = max((j + 1 for j, name in enumerate(self.names) if name or j in self.plain), default=width)
+        for row in rows:
+            if len(row.cells) < least or any(row.cells[width:]):
+                model = f"the header has {least}" if self.header else f"most rows have {width}"
+                raise InputError(
+                    f"{self.source}: {row} has {counted(len(row.cells), 'cell')}, but {model}; "
+                    "mend the row, or name the separator with --separator"
+                )
+        padded = (row.cells if len(row.cells) == width else [*row.cells, *[""] * width][:width] for row in rows)
+        columns = [
+            self._numbers_if_plain(texts) if j in self.plain else text_column(texts)
+            for j, texts in enumerate(zip(*padded, strict=True) if rows else [()] * width)
+        ]
+        return Part.of_columns(columns, np.array([row.number for row in rows], np.int64), compact)
+
+    def without_footer(self, rows: list[Row]) -> list[Row]:
+        """The last rows of a table, less up to eight that sum up the others or comment on them."""
+        end = len(rows)
+        while end > max(0, len(rows) - 8) and self._is_footer(rows[end - 1], rows[max(0, end - 200) : end - 1]):
+            end -= 1
+        if end < len(rows):
+            self.notes.append(f"Skipped below the data: {listed(map(str, rows[end:]), 3)}.")
+        return rows[:end]
+
+    def _is_footer(self, row: Row, above: list[Row]) -> bool:
+        if len(row.cells) < len(self.names) and row.is_comment:
+            return True
+        word, *rest = row.filled
+        column = _texts(above, j := row.cells.index(word))
+        if not cells.is_word(word) or word in column or cells.key(word) in self.request.values:
+            return False
+        if not rest:
+            return len(self.names) > 1 and (":" in word or not any(map(str.isalnum, word)))
+        is_category = 2 * len(column) <= len(above) + 1 and j not in self.plain and all(row.cells)
+        is_summary = _TOTAL.fullmatch(word) or (_STATISTIC.fullmatch(word) and not is_category)
+        return bool(is_summary) and not any(map(cells.is_word, rest))
+
+    def _noting_empty_rows(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """An empty row among the data gets no answer, so those after it move up."""
+        expected, count, first = self._above[-1].number + 1 if self._above else 1, 0, None
+        for part in filter(len, parts):
+            if lacking := int(part.rows[-1]) + 1 - expected - len(part):
+                count += lacking
+                first = first or next(row for row, seen in enumerate(part.rows, expected) if row != seen)
+            expected = int(part.rows[-1]) + 1
+            yield part
+        if count:
+            self.notes.append(f"Passed over: {counted(count, 'empty row')} among the data (the first is row {first}).")
+
+    def _require_no_thousands_points(self, data: Sequence[Row], numbers: dict[int, set[str]]) -> None:
+        """With nothing to show the decimal mark, 1.011 is in doubt beside 974, or for a model that learnt commas."""
+        usual = self.request.usual_decimal
+        for j, texts in numbers.items():
+            doubtful = {text for text in texts if "." in text and cells.is_ambiguous(text)}
+            has_hundreds = any(len(text) == 3 and text.isdigit() for text in texts)
+            if doubtful and (usual == "," or (has_hundreds and usual is None)):
+                row = next(row for row in data if doubtful.intersection(row.cells[j : j + 1]))
+                raise InputError(f"{self.source}, row {row.number}: {cells.ambiguity(row.cells[j])}")
+
+    def _are_plain(self, texts: set[str]) -> bool:
+        """Whether they lose nothing as numbers. A few labels such as 1.1 and 1.10 would."""
+        foreign = "." if self.decimal == "," else ","
+        if not all(foreign not in text and cells.is_plain(text) for text in texts):
+            return False
+        return len(texts) > 12 or len({cells.key(text, self.decimal) for text in texts}) == len(texts)
+
+    def _numbers_if_plain(self, texts: Sequence[str]) -> Column:
+        known = [None if text in cells.MISSING_NUMBER else text for text in texts]
+        if self.decimal == ",":
+            known = [text and text.replace(".", "not plain").replace(",", ".") for text in known]
+        try:
+            return as_numpy(pa.array(known, pa.string()).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return text_column(texts)
 
 
-def first_rows(rows: Iterable[Row], after: int = 0, most: int = SAMPLE_ROWS) -> list[Row]:
-    """Enough to judge a table by, counting from row `after`. Of a very wide table, fewer."""
-    taken, count, values = [], 0, 0
-    for row in rows:
-        taken.append(row)
-        if row.number > after:
-            count, values = count + 1, values + len(row.cells)
-            if count == most or (count > 10 and values > _SAMPLE_VALUES):
-                break
-    return taken
+def may_end_with_footer(tail: str) -> bool:
+    return any(_TOTAL.fullmatch(word) or _STATISTIC.fullmatch(word) for word in re.findall(r"[^\W\d]+", tail))
 
 
-def find_layout(source: str, rows: Sequence[Row], request: Request, notes: list[str]) -> Layout:
-    """`rows` are the first that are not empty, with their cells stripped."""
-    if not rows:
-        raise InputError(f"{source} is empty; expected a row for each example")
-    require_width(source, max(len(row.cells) for row in rows))
-    sample = Sample(source, rows, request)
-    header = sample.header()
-    below = [row for row in rows if header is None or row.number > header.number]
-    if header is None:
-        data = below[next((i for i, row in enumerate(below) if not sample.is_title(row)), 0) :]
-    else:
-        data = below[1:] if len(below) > 2 and sample.is_units(below[0]) else below
-    if not data:
-        raise InputError(f"{source} has a header and no rows of data; expected a row for each example")
-    skipped = [row for row in rows if row.number < data[0].number and row is not header]
-    if header is None and skipped and request.header is None:
-        _require_no_misfit_header(source, skipped[-1], sample.width)
-
-    names = [""] * sample.width if header is None else _names(header, data, sample.width)
-    columns = [[row.cells[j] for row in data if j < len(row.cells)] for j in range(len(names))]
-    numbers = {j: set(columns[j]) - cells.MISSING_NUMBER for j in range(len(names)) if j in sample.numeric}
-    marks = {j: cells.decimal_mark(texts) for j, texts in numbers.items()}
-    votes = Counter(filter(None, marks.values()))
-    decimal = request.decimal or max(votes, key=votes.__getitem__, default=None)
-    if decimal is None:
-        _require_no_thousands_points(source, data, numbers, request)
-        decimal = request.usual_decimal
-    decimals = {j: mark for j in range(len(names)) if (mark := request.decimal or marks.get(j) or decimal)}
-    plain = frozenset(j for j, texts in numbers.items() if decimals.get(j) == decimal and _are_plain(texts, decimal))
-    above = max((row.number for row in rows if row.number < data[0].number), default=0)
-    notes += [f"Skipped above the data: {listed(map(str, skipped), 3)}."] if skipped else []
-    return Layout(names, header.number if header else 0, above, data[0].number, plain, decimal, decimals, notes)
-
-
-def _require_no_thousands_points(
-    source: str, data: Sequence[Row], numbers: dict[int, set[str]], request: Request
-) -> None:
-    """With nothing to show the decimal mark, 1.011 is in doubt beside 974, or for a model that learnt commas."""
-    for j, texts in numbers.items():
-        doubtful = {text for text in texts if "." in text and cells.is_ambiguous(text)}
-        has_hundreds = any(len(text) == 3 and text.isdigit() for text in texts)
-        if doubtful and (request.usual_decimal == "," or (has_hundreds and request.usual_decimal is None)):
-            row = next(row for row in data if doubtful.intersection(row.cells[j : j + 1]))
-            raise InputError(f"{source}, row {row.number}: {cells.ambiguity(row.cells[j])}")
-
-
-def _are_plain(texts: set[str], decimal: str | None) -> bool:
-    """Whether they lose nothing as numbers. A few labels such as 1.1 and 1.10 would."""
-    foreign = "." if decimal == "," else ","
-    if not all(foreign not in text and cells.is_plain(text) for text in texts):
-        return False
-    return len(texts) > 12 or len({cells.key(text, decimal) for text in texts}) == len(texts)
+def _texts(rows: Sequence[Row], j: int) -> set[str]:
+    return {row.cells[j] for row in rows if j < len(row.cells)}
 
 
 def _names(header: Row, data: Sequence[Row], width: int) -> list[str]:
@@ -105,16 +146,8 @@ def _names(header: Row, data: Sequence[Row], width: int) -> list[str]:
         names.pop()
     if len(names) == width - 1 and any(row.cells[width - 1 :] not in ([], [""]) for row in data):
         # R names its rows and leaves their column out of the header.
-        firsts = {row.cells[0] for row in data if row.cells[0].isdigit() or not cells.amount(row.cells[0])}
+        firsts = {text for text in _texts(data, 0) if text.isdigit() or not cells.amount(text)}
         is_counting = len(data) > 1 and [row.cells[0] for row in data] == [str(i + 1) for i in range(len(data))]
         are_row_names = len(firsts) == len(data) and (len(data) >= 10 or is_counting) and not cells.is_id_name(names[0])
         return ["", *names] if are_row_names else names
     return names + [""] * (len(names) == width - 1)
-
-
-def _require_no_misfit_header(source: str, row: Row, width: int) -> None:
-    if len(row.cells) != width and len(row.filled) > 1 and not row.is_comment:
-        raise InputError(
-            f"{source}: {row} has {counted(len(row.cells), 'cell')} and the rows below have {width}; "
-            "mend it, or give --header 0 if it is a title"
-        )

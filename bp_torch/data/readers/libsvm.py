@@ -35,14 +35,13 @@ def read(path: Path, request: Request) -> Table:
         texts = files.blocks(path, request.encoding, _BLOCK_BYTES)
         indices = {int(index) for text in texts for index in set(_INDEX.findall(_COMMENT.sub(b"", text)))}
         first, width = int(0 not in indices), max(indices, default=1) + 1
-        require_width(str(path), width)
-        size = 0
     else:
         matrices = list(matrices)
         first = int(all(X.indices.min(initial=1) for X, _, _ in matrices))
         width = max(X.shape[1] for X, _, _ in matrices)
-        require_width(str(path), width)
-        size = 4 * width * sum(X.shape[0] for X, _, _ in matrices)
+    require_width(str(path), width)
+    if isinstance(matrices, list):
+        size = 4 * width * sum(len(y) for _, y, _ in matrices)
         memory.require(2 * size, f"{path}, with its {width - first:,} features written out,")
 
     def parts() -> Iterator[Part]:
@@ -55,7 +54,7 @@ def read(path: Path, request: Request) -> Table:
                 yield Part(X[at].toarray(), {width - first: y[at]}, rows[at])
 
     names = [*map(str, range(first, width)), "label"]
-    return Table(str(path), names, parts(), "LIBSVM", label=width - first, is_sparse=True, size=size)
+    return Table(str(path), names, parts(), "LIBSVM", label=width - first, is_sparse=True)
 
 
 def _matrices(path: Path, encoding: str | None) -> Iterator[tuple[Any, Any, Any]]:
@@ -63,12 +62,11 @@ def _matrices(path: Path, encoding: str | None) -> Iterator[tuple[Any, Any, Any]
     number = 1
     for block in files.blocks(path, encoding, _BLOCK_BYTES):
         lines = block.splitlines()
-        rows = [row for row, line in enumerate(lines, number) if line.partition(b"#")[0].strip()]
-        if rows:
+        if rows := {row: line for row, line in enumerate(lines, number) if line.partition(b"#")[0].strip()}:
             try:
-                yield *_parse(b"\n".join(lines)), np.array(rows)
+                yield *_parse(b"\n".join(lines)), np.array(list(rows))
             except (ValueError, OverflowError):
-                _name_mistake(path, zip(rows, (lines[row - number] for row in rows), strict=True))
+                _name_mistake(path, rows)
                 raise
         number += len(lines)
 
@@ -79,8 +77,8 @@ def _parse(text: bytes) -> tuple[Any, Any]:
     return load_svmlight_file(io.BytesIO(_UNLABELLED.sub(b"nan ", text)), zero_based=True)
 
 
-def _name_mistake(path: Path, lines: Iterable[tuple[int, bytes]]) -> None:
-    for row, line in lines:
+def _name_mistake(path: Path, rows: dict[int, bytes]) -> None:
+    for row, line in rows.items():
         try:
             _parse(line)
         except (ValueError, OverflowError) as error:

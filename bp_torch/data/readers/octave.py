@@ -4,38 +4,39 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bp_torch import memory
+from bp_torch.data.readers import files
 
 _NUMERIC = re.compile(r"(?:float |bool |u?int\d+ )?(?:matrix|scalar)|bool")
 _FIELD = re.compile(r"[#%] (\w+): ?(.*)")
-_WORDS = {"NA": "nan"}
 
 
 def recognises(head: str) -> bool:
     return re.search(r"^[#%] name: \w+\s+[#%] type: ", head, re.MULTILINE) is not None
 
 
-def variables(lines: Iterator[str]) -> dict[str, Any]:
+def variables(path: Path, encoding: str | None) -> dict[str, Any]:
     """Arrays of numbers or of text, and a dict for each struct. A value of another type is None."""
-    reader, found = _Reader(lines), {}
-    while (name := reader.next_name()) is not None:
-        found[name] = reader.value()
-    return found
+    lines = (line.decode() for block in files.blocks(path, encoding, 2**20) for line in block.splitlines())
+    with files.damage_named(path, "Octave's text"):
+        return dict(_Reader(lines).variables())
 
 
 class _Reader:
     def __init__(self, lines: Iterator[str]) -> None:
         self._lines = lines
 
-    def next_name(self) -> str | None:
-        fields = filter(None, map(_FIELD.fullmatch, self._lines))
-        return next((field[2].strip() for field in fields if field[1] == "name"), None)
+    def variables(self) -> Iterator[tuple[str, Any]]:
+        for field in filter(None, map(_FIELD.fullmatch, self._lines)):
+            if field[1] == "name":
+                yield field[2].strip(), self._value()
 
-    def value(self) -> Any:
+    def _value(self) -> Any:
         kind = self._field()[1].removeprefix("global ")
         if _NUMERIC.fullmatch(kind):
             shape, order = self._shape() if kind.endswith("matrix") else ((1, 1), "C")
@@ -43,8 +44,7 @@ class _Reader:
         if kind in ("sparse matrix", "sparse bool matrix"):
             count, (shape, _) = int(self._field()[1]), self._shape()
             row, column, values = self._numbers(3 * count).reshape(-1, 3).T
-            memory.require(8 * math.prod(shape), f"a sparse matrix of shape {shape}, written out,")
-            dense = np.zeros(shape)
+            dense = _zeros(shape)
             dense[row.astype(int) - 1, column.astype(int) - 1] = values
             return dense
         if kind in ("string", "sq_string"):
@@ -65,10 +65,8 @@ class _Reader:
             memory.require(8 * count, f"a range of {count:,} values")
             return start + step * np.arange(count)[None]
         if kind == "diagonal matrix":
-            shape, _ = self._shape()
-            memory.require(8 * math.prod(shape), f"a matrix of shape {shape}")
-            dense = np.zeros(shape)
-            np.fill_diagonal(dense, self._numbers(min(shape)))
+            dense = _zeros(self._shape()[0])
+            np.fill_diagonal(dense, self._numbers(min(dense.shape)))
             return dense
         # A function handle keeps its own copies of variables, which must not be taken for the file's.
         for line in iter(lambda: next(self._lines, ""), ""):
@@ -78,11 +76,8 @@ class _Reader:
         return None
 
     def _members(self, count: int) -> list[tuple[str, Any]]:
-        members = []
-        for _ in range(count):
-            if (name := self.next_name()) is None:
-                raise ValueError("it ends inside a cell array or a struct")
-            members.append((name, self.value()))
+        if len(members := list(islice(self.variables(), count))) < count:
+            raise ValueError("it ends inside a cell array or a struct")
         return members
 
     def _field(self) -> tuple[str, str]:
@@ -103,7 +98,12 @@ class _Reader:
         while filled < count:
             if (line := next(self._lines, None)) is None:
                 raise ValueError(f"it ends after {filled:,} of a matrix's {count:,} values")
-            words = [_WORDS.get(word, word) for word in line.split()] if "NA" in line else line.split()
+            words = line.replace("NA", "nan").split()
             values[filled : filled + len(words)] = words
             filled += len(words)
         return values
+
+
+def _zeros(shape: tuple[int, ...]) -> Any:
+    memory.require(8 * math.prod(shape), f"a sparse matrix of shape {shape}, written out,")
+    return np.zeros(shape)

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from bp_torch.data import cells
 from bp_torch.data.readers.files import LONGEST_ROW
-from bp_torch.data.readers.header import Row
-from bp_torch.data.readers.layout import first_rows
+from bp_torch.data.readers.header import Row, first_rows
 from bp_torch.data.readers.request import Request
 from bp_torch.errors import InputError
 
@@ -27,10 +26,7 @@ class Records:
         self.starts: dict[int, int] = {}  # each row's first byte
         self.spanning = ""  # the first row that takes several lines
 
-    def __iter__(self) -> Iterator[Row]:
-        return self.rows(checked=True)
-
-    def rows(self, checked: bool) -> Iterator[Row]:
+    def rows(self, checked: bool = True) -> Iterator[Row]:
         lines: list[str] = []
         start = 0
         try:

@@ -10,10 +10,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bp_torch.data import cells
 from bp_torch.data.phrases import listed, quoted
-from bp_torch.data.readers import grid
 from bp_torch.data.readers.files import damage_named
-from bp_torch.data.readers.header import Row
-from bp_torch.data.readers.layout import Layout, find_layout, first_rows
+from bp_torch.data.readers.header import Row, first_rows
+from bp_torch.data.readers.layout import Layout
 from bp_torch.data.readers.request import Request
 from bp_torch.data.table import PART_VALUES, Part, Table
 from bp_torch.errors import InputError
@@ -42,15 +41,12 @@ def read(path: Path, request: Request) -> Table:
 
     rows = _rows(sheet)
     head = first_rows(rows, after=request.header or 0)
-    layout = find_layout(str(path), head, request, [])
+    layout = Layout(str(path), head, request, [])
     if request.sheet is None and len(names) > 1:
         others = listed(quoted(name) for name in names if name != sheet.name)
         layout.notes.append(f"The other sheets are not read: {others}. --sheet picks one.")
     data = chain((row for row in head if row.number >= layout.start), rows)
-    parts, form = _parts(str(path), data, layout, request), f"sheet {quoted(sheet.name)}, {layout.form}"
-    return Table(
-        str(path), layout.names, grid.noting_empty_rows(parts, layout), form, layout.notes, decimals=layout.decimals
-    )
+    return layout.table(_parts(data, layout), f"sheet {quoted(sheet.name)}, {layout.form}")
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
@@ -59,10 +55,10 @@ def _rows(sheet: Any) -> Iterator[Row]:
             yield Row(number, texts)
 
 
-def _parts(source: str, rows: Iterator[Row], layout: Layout, request: Request) -> Iterator[Part]:
+def _parts(rows: Iterator[Row], layout: Layout) -> Iterator[Part]:
     step = max(16, PART_VALUES // 4 // len(layout.names))
     batch = list(islice(rows, step))
     while following := list(islice(rows, step)):
-        yield grid.part_of_rows(source, batch, layout, compact=False)
+        yield layout.part(batch)
         batch = following
-    yield grid.part_of_rows(source, grid.without_footer(batch, layout, request), layout, compact=False)
+    yield layout.part(layout.without_footer(batch))
