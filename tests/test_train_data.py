@@ -1,6 +1,8 @@
 """`train` on users' data: what it learns with no option, what it reports and what it refuses."""
 
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +94,13 @@ def test_the_digits_can_spare_a_validation_set():
 def test_a_mistake_exits_2_with_its_cause(content, arguments, cause, capsys, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda _: 10**9)
     assert cause in refusal(capsys, "train", write(content), "--device", "cpu", *arguments.split())
+
+
+def test_a_regular_csv_file_is_read_without_the_slow_imports():
+    write("x,town,label\n" + '1.5,"Ulm, Donau",0\n,Bonn,1\n2.5,Bonn,1\n' * 20)
+    script = "import sys; from bp_torch.data.prepare import *; prepare('data.csv', Choices()); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"pandas", "pyarrow.compute", "PIL", "scipy"} & set(imported.split())
 
 
 def test_an_option_for_a_file_is_refused_without_one(capsys):

@@ -140,12 +140,12 @@ class Learner:
             is_id[place] = self._is_named_as_id(j) and self._set_aside_as_id(j, Survey(table, j, self.sample_rows))
         # A file sorted by class gives its labels away in its row numbers. Past column 1, shuffled ones are ranks.
         could_count = (sample[1:] > sample[:-1]).all(0) | (columns == 0)
-        for place in np.flatnonzero(could_count & ~is_id):
+        for place in np.flatnonzero(could_count & ~is_id).tolist():
             j, is_alone = int(columns[place]), len(columns) + len(self.categorical) - is_id.sum() == 1
             if j not in self.roles.numeric and not is_alone and _are_row_numbers(table, j, sample[:, place]):
                 is_id[place] = True
                 self._leave_out(j, f"row numbers; --numeric {table.option(j)} keeps them")
-        for place in np.flatnonzero(is_id & ~np.isin(columns, self.categorical)):
+        for place in np.flatnonzero(is_id & ~np.isin(columns, self.categorical)).tolist():
             self.idle[int(columns[place])] = float(sample[:, place].mean(dtype=np.float64))
         return is_id
 

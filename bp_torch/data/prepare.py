@@ -57,7 +57,7 @@ def prepare(path: PathName, choices: Choices, test: PathName | None = None, know
     uses_own = "validation" in companions and not companions["validation"].no_label and choices.validation is None
     data = _training_sets(table, choices, known, 0.0 if uses_own else choices.validation)
     del table  # its memory is free for the next
-    if not uses_own and companions.pop("validation", None):
+    if not uses_own and companions.pop("validation", None) is not None:
         data.notes.append("Its own validation set is not used.")
     if test is not None:
         companions.pop("test", None)

@@ -155,7 +155,7 @@ class Table:
 
     def counts(self, j: int, rows: Values | None = None) -> Counter[str]:
         """How many of these ascending rows, or of all, have each text in column j."""
-        picked = [(part, slice(None)) for part in self.parts] if rows is None else self.picked(rows)
+        picked: list[Any] = [(part, slice(None)) for part in self.parts] if rows is None else self.picked(rows)
         total: Counter[str] = Counter()
         for counts in in_parallel(lambda pair: pair[0].counts(j, pair[1]), picked):
             total.update(counts)

@@ -6,7 +6,7 @@ import os
 import secrets
 import zipfile
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ _MARK = "exported by bp_torch"
 _MARK_WITHIN = 256  # bytes
 _SUFFIXES = (".mat", ".pt", ".pth", ".safetensors")
 _FARTHEST_IN_FLOAT32 = 1000  # a mean, in standard deviations from 0; beyond it raw float32 rows lose their digits
+_Export = tuple[list[Any], str]  # the file's bytes in chunks, and how to use it
 
 
 def export(run: Model | str | os.PathLike[str], file: str | os.PathLike[str]) -> str:
@@ -40,30 +41,16 @@ def export(run: Model | str | os.PathLike[str], file: str | os.PathLike[str]) ->
         raise InputError(f"{path} has no known ending; expected .mat for Octave, or .pt or .safetensors for PyTorch")
     model = run if isinstance(run, Model) else load(run)
     _require_replaceable(path)
-    net, shape = model.network, model.network.architecture
     encoding = model.encoding_or_identity()
-    thetas = raw.folded(net.thetas(), encoding)
+    thetas = raw.folded(model.network.thetas(), encoding)
     if len(model.classes) > len(thetas[-1]):
-        thetas[-1] = raw.with_two_outputs(thetas[-1], shape.output)
+        thetas[-1] = raw.with_two_outputs(thetas[-1], model.network.architecture.output)
     facts = json.dumps({"format_version": FORMAT_VERSION} | replace(model, encoding=encoding).metadata())
-
-    if suffix == ".mat":
-        order = course_order(model.classes)
-        thetas[-1] = thetas[-1][order] if order else thetas[-1]
-        shift, scale = saturation.shift_and_scale(net)
-        thetas[-1] = saturation.narrowed(thetas[-1], shift, scale)
-        variables = _variables(thetas, model, encoding, order) | {FACTS: facts}
-        if (shift, scale) != (0, 1):
-            variables |= {"output_shift": np.array([[shift]]), "output_scale": np.array([[scale]])}
-        body = list(mat.elements(variables))
-        _write(path, [_mat_header(mat.HEADER_BYTES + sum(map(len, body))), *body])
-        return usage.for_octave(path, model, thetas, scale)
-    is_far = any(abs(m) > _FARTHEST_IN_FLOAT32 * s for m, s in zip(encoding.means, encoding.scales, strict=True))
-    is_far |= abs(encoding.label.mean) > _FARTHEST_IN_FLOAT32 * encoding.label.scale
-    is_far |= any(not 1e-30 < scale < 1e30 for scale in [*encoding.scales, encoding.label.scale])
-    thetas = [theta.to(torch.float64 if is_far else net.weights[0].dtype) for theta in thetas]
-    _write(path, _state_dict(thetas, suffix, facts))
-    return usage.for_pytorch(path, model, thetas)
+    chunks, advice = (_for_octave if suffix == ".mat" else _for_pytorch)(path, model, encoding, thetas, facts)
+    partial = path.with_name(f"{secrets.token_hex(4)}.partial")
+    write_partial(partial, path, chunks)
+    publish(partial, path)
+    return advice
 
 
 def course_order(classes: Sequence[Class]) -> list[int]:
@@ -71,31 +58,41 @@ def course_order(classes: Sequence[Class]) -> list[int]:
     return [*range(1, 10), 0] if list(classes) == list(range(10)) else list(range(len(classes)))
 
 
-def _variables(thetas: list[Tensor], model: Model, encoding: Encoding, order: list[int]) -> dict[str, Any]:
+def _for_octave(path: Path, model: Model, encoding: Encoding, thetas: list[Tensor], facts: str) -> _Export:
+    shape, order = model.network.architecture, course_order(model.classes)
+    shift, scale = saturation.shift_and_scale(model.network)
+    thetas[-1] = saturation.narrowed(thetas[-1][order] if order else thetas[-1], shift, scale)
     variables: dict[str, Any] = {f"Theta{l}": theta.numpy() for l, theta in enumerate(thetas, 1)}
-    if all(type(each) is float or (type(each) is int and abs(each) <= 2**53) for each in model.classes):
-        variables |= {"classes": np.array(model.classes, float)[order, None]} if order else {}
-    else:
+    if not all(type(each) is float or (type(each) is int and abs(each) <= 2**53) for each in model.classes):
         variables["classes"] = [encoding.label.spellings[k] for k in order]
-    shape = model.network.architecture
-    variables |= {"activation": shape.activation, "output_activation": shape.output}
+    elif model.classes:
+        variables["classes"] = np.array(model.classes, float)[order, None]
+    variables |= {"activation": shape.activation, "output_activation": shape.output, FACTS: facts}
     if model.encoding is not None and model.image is None:
-        variables |= {"input_names": usage.input_names(encoding), "input_means": np.array([raw.means(encoding)])}
-    return variables
+        variables["input_names"] = encoding.input_names(raw.columns(encoding))
+        variables["input_means"] = np.array([raw.means(encoding)])
+    if (shift, scale) != (0, 1):
+        variables |= {"output_shift": np.array([[shift]]), "output_scale": np.array([[scale]])}
+    body = mat.elements(variables)
+    return [_mat_header(mat.HEADER_BYTES + sum(map(len, body))), *body], usage.for_octave(path, model, thetas, scale)
 
 
-def _state_dict(thetas: list[Tensor], suffix: str, facts: str) -> Iterable[Any]:
+def _for_pytorch(path: Path, model: Model, encoding: Encoding, thetas: list[Tensor], facts: str) -> _Export:
+    scalings = zip([*encoding.means, encoding.label.mean], [*encoding.scales, encoding.label.scale], strict=True)
+    is_far = any(abs(mean) > _FARTHEST_IN_FLOAT32 * scale or not 1e-30 < scale < 1e30 for mean, scale in scalings)
+    thetas = [theta.to(torch.float64 if is_far else model.network.weights[0].dtype) for theta in thetas]
     state: Any = OrderedDict()
     for l, theta in enumerate(thetas):  # each Linear is followed by its activation
         for name, values in (("weight", theta[:, 1:]), ("bias", theta[:, 0])):
             state[f"{2 * l}.{name}"] = values.clone(memory_format=torch.contiguous_format)
-    if suffix == ".safetensors":
-        return tensor_file.chunks(state, {"origin": _MARK, FACTS: facts})
+    advice = usage.for_pytorch(path, model, thetas)
+    if path.suffix.lower() == ".safetensors":
+        return tensor_file.chunks(state, {"origin": _MARK, FACTS: facts}), advice
     state._metadata = {"": {FACTS: facts}}  # where a module keeps its notes, so `load_state_dict` sees no extra key
     torch.save(state, buffer := io.BytesIO())
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.comment = _MARK.encode()
-    return [buffer.getbuffer()]
+    return [buffer.getbuffer()], advice
 
 
 def _mat_header(size: int) -> bytes:
@@ -117,9 +114,3 @@ def _require_replaceable(path: Path) -> None:
         raise InputError(f"{path.parent} is not a folder; make it first, or name another place")
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _is_untouched_export(path))):
         raise InputError(f"{path} exists and is not as `export` left it, so it will not be overwritten; name another")
-
-
-def _write(path: Path, chunks: Iterable[Any]) -> None:
-    partial = path.with_name(f"{secrets.token_hex(4)}.partial")
-    write_partial(partial, path, chunks)
-    publish(partial, path)

@@ -4,7 +4,7 @@ SciPy's writer puts text in UTF-8 and counts it in characters, where Octave coun
 """
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,9 @@ def header(description: str) -> bytes:
     return f"MATLAB 5.0 MAT-file, {description}".encode().ljust(116) + bytes(8) + b"\0\x01IM"
 
 
-def elements(variables: Mapping[str, Any]) -> Iterator[bytes]:
+def elements(variables: Mapping[str, Any]) -> list[bytes]:
     """A variable is a matrix, a text, or a list of texts, which becomes a column of cells."""
-    for name, value in variables.items():
-        yield _variable(name, value)
+    return [_variable(name, value) for name, value in variables.items()]
 
 
 def _variable(name: str, value: Any) -> bytes:

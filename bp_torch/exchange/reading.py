@@ -30,6 +30,7 @@ from bp_torch.runs.model import encoding_and_image, load
 
 _EXPECTED = "expected a run's folder, a MAT file with Theta1, Theta2, …, or a state dict"
 _DESCRIBING = ("classes", "activation", "output_activation", "output_shift", "output_scale", FACTS)
+_ACTIVATIONS = [("activation", "activation", choices.ACTIVATIONS), ("output_activation", "output", choices.OUTPUTS)]
 _THETA = re.compile(r"theta_?(\d{1,4})", re.IGNORECASE)
 
 
@@ -111,10 +112,7 @@ def _of_variables(path: Path, variables: archives.Variables) -> Weights:
     if "output_shift" in said and "output_scale" in said:
         thetas[-1] = saturation.widened(thetas[-1], float(said["output_shift"][0]), float(said["output_scale"][0]))
     weights = _with_facts(Weights(str(path), thetas, counts_from_1=True), said[FACTS][0] if FACTS in said else None)
-    for name, field, allowed in (
-        ("activation", "activation", choices.ACTIVATIONS),
-        ("output_activation", "output", choices.OUTPUTS),
-    ):
+    for name, field, allowed in _ACTIVATIONS:
         if name in said and said[name][0].isalpha():  # a workspace may use the name for numbers
             require_choice(f"{name} in {path}:", said[name][0], allowed)
             weights = replace(weights, **{field: said[name][0]})
@@ -146,12 +144,10 @@ def _of_state_dict(path: Path, tensors: list[tuple[str, Tensor]], facts: str | N
                 raise InputError(f"{path} holds more than one network; save the state dict of one alone")
             # In a whole module, every layer's tensors have the same two names.
             bias = biases.get(f"{layer}.bias") if layer else dict(tensors[i + 1 : i + 2]).get("bias")
-            thetas.append(
-                torch.column_stack([values.new_zeros(len(values)) if bias is None else bias, values]).double()
-            )
+            thetas.append(torch.column_stack([values.new_zeros(len(values)) if bias is None else bias, values]))
     if not thetas:
         raise InputError(f"{path} holds no weights of Linear layers; {_EXPECTED}")
-    return _with_facts(Weights(str(path), thetas), facts)
+    return _with_facts(Weights(str(path), [theta.double() for theta in thetas]), facts)
 
 
 def _with_facts(weights: Weights, facts: str | None) -> Weights:
@@ -162,10 +158,5 @@ def _with_facts(weights: Weights, facts: str | None) -> Weights:
     require_known_version(Path(weights.source), metadata["format_version"])
     shape, (encoding, image) = Architecture(**json.loads(metadata["architecture"])), encoding_and_image(metadata)
     assert encoding is not None
-    return replace(
-        weights,
-        activation=shape.activation,
-        output=shape.output,
-        known=Known(encoding, image),
-        options=json.loads(metadata.get("split", "{}")),
-    )
+    known, options = Known(encoding, image), json.loads(metadata.get("split", "{}"))
+    return replace(weights, activation=shape.activation, output=shape.output, known=known, options=options)

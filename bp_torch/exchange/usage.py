@@ -5,7 +5,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from bp_torch.data.encoding import Encoding
 from bp_torch.data.phrases import counted, listed
 from bp_torch.exchange import raw
 from bp_torch.runs.model import Model
@@ -75,17 +74,12 @@ def for_pytorch(path: Path, model: Model, thetas: list[Tensor]) -> str:
     return _joined([*lines, *_inputs(model, None)], "PyTorch", code)
 
 
-def input_names(encoding: Encoding) -> list[str]:
-    return encoding.input_names(raw.columns(encoding))
-
-
 def _inputs(model: Model, means_variable: str | None) -> list[str]:
     encoding, image = model.encoding, model.image
     if image is not None:
         tones = f", from {image.black:g} for black to {image.white:g} for white" * (image.black != image.white)
-        colours = (", with red, green and blue " + ("side by side" if image.order == "C" else "in turn")) * (
-            image.channels > 1
-        )
+        mixing = "side by side" if image.order == "C" else "in turn"
+        colours = f", with red, green and blue {mixing}" * (image.channels > 1)
         return [f"A row of X is a {image} image, unrolled by {image.lines}{colours}{tones}."]
     if encoding is None:
         return [f"A row of X has {counted(model.network.architecture.sizes[0], 'value')}, as in training."]

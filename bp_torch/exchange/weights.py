@@ -55,14 +55,10 @@ class Weights:
     def _last_layer(self, last: Tensor, classes: list[Class], output: str) -> Tensor:
         if (max(2, len(last)) if classes else len(last)) != (len(classes) or 1):
             needs = f"has {counted(len(classes), 'class')}" if classes else "is for regression, with one"
-            remedy = (
-                "if there are more layers, save them in one file"
-                if len(self.thetas) == 1
-                else "check --label and --task"
-            )
-            raise InputError(
-                f"the weights in {self.source} have {counted(len(last), 'output')}, but the data {needs}; {remedy}"
-            )
+            is_alone = len(self.thetas) == 1
+            remedy = "if there are more layers, save them in one file" if is_alone else "check --label and --task"
+            has = f"the weights in {self.source} have {counted(len(last), 'output')}"
+            raise InputError(f"{has}, but the data {needs}; {remedy}")
         if not classes:
             return last
         units = self._units(classes)

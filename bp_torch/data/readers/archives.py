@@ -30,7 +30,7 @@ def is_mat(path: Path, head: bytes) -> bool:
 def numpy_variables(path: Path) -> Variables:
     with files.damage_named(path, "NumPy's arrays"):
         loaded = _unless_pickled(partial(np.load, mmap_mode="r", allow_pickle=False), path)
-        if not isinstance(loaded, np.lib.npyio.NpzFile):
+        if loaded is PICKLED or isinstance(loaded, np.ndarray):
             return {"X": loaded if loaded is PICKLED else np.asarray(loaded)}
         with loaded:
             if {"data", "format", "shape"} <= set(loaded.files):

@@ -39,18 +39,14 @@ def read(path: Path, variables: Variables, request: Request, form: str) -> Table
     y = y if has_usual_label else request.label
     vectors = [name for name, array in arrays.items() if array.size == max(array.shape, default=1) > 1]
     matrices = [name for name, array in arrays.items() if name not in (*vectors, y) and array.size > 1]
-    if X is None and len(matrices) == 1:
-        X = matrices[0]
-    if not matrices and len(vectors) > (1 if X is None else 2) and len({arrays[name].size for name in vectors}) == 1:
+    if not matrices and len(vectors) > (2 if X else 1) and len({arrays[name].size for name in vectors}) == 1:
         table = of_columns(source, vectors, [_vector(arrays[name]) for name in vectors])
         table.form = f"{form}, a variable for each column"
         return _noting_unused(table, everything, vectors)
-    if X is None and request.for_model and len(arrays) == 1:
-        (X,) = arrays
-    if X is None:
+    if (X := X or _only(matrices) or (_only(list(arrays)) if request.for_model else None)) is None:
         raise InputError(f"{holds}; expected a matrix of features called X, and labels called y")
-    if y is None and len(fitting := [v for v in vectors if v != X and arrays[v].size in arrays[X].shape]) == 1:
-        y = None if request.label else fitting[0]
+    if y is None and not request.label:
+        y = _only([name for name in vectors if name != X and arrays[name].size in arrays[X].shape])
     used = []
 
     def table_for(X: str, y: str | None) -> Table:
@@ -65,6 +61,10 @@ def read(path: Path, variables: Variables, request: Request, form: str) -> Table
         if (other := _named(arrays, "X", name)) and other != X:
             table.companions[name] = table_for(other, _named(arrays, "y", name) if has_usual_label else None)
     return _noting_unused(table, everything, used)
+
+
+def _only(names: list[str]) -> str | None:
+    return names[0] if len(names) == 1 else None
 
 
 def _noting_unused(table: Table, variables: Variables, used: list[str]) -> Table:
