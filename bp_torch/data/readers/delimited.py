@@ -141,6 +141,8 @@ def _has_doubtful_quotes(column: Column) -> bool:
     """A line break may be a row that a stray quote swallowed, and Arrow does not see a quote after a space."""
     if isinstance(column, np.ndarray):
         return False
-    texts = column.dictionary.buffers()[2].to_pybytes()  # end to end
-    is_padded = b' "' in texts and any(re.match(' +"', text) for text in column.dictionary.to_pylist())
-    return is_padded or b"\n" in texts or b"\r" in texts
+    joined = column.dictionary.buffers()[2].to_pybytes()  # its texts end to end, which are quick to search
+    if b"\n" in joined or b"\r" in joined:
+        return True
+    texts = column.dictionary.to_pylist() if b' "' in joined else []
+    return any(text.lstrip(" ").startswith('"') for text in texts if text.startswith(" "))
