@@ -10,12 +10,10 @@ from torch import Tensor
 from bp_torch.architecture import Architecture
 from bp_torch.errors import InputError
 from bp_torch.objective import Objective
-from bp_torch.tensors import Array, as_tensor
-from bp_torch.threads import one_thread
+from bp_torch.tensors import Array, as_tensor, plain_arithmetic, require_finite
+from bp_torch.threads import blas_has_threads, one_thread
 
-# SciPy's BLAS threads spin for a while after each of its steps, and torch's threads would queue behind them. On the
-# digits, that doubles the time of `minimize`. A larger evaluation outlasts the spinning.
-_SMALL = 10**9  # examples × parameters
+_HINDERED = range(10**5, 10**9)  # examples × parameters; less uses no threads, and more outlasts the spinning
 
 
 def cost_and_gradient(
@@ -45,8 +43,12 @@ def cost_and_gradient(
         vector = vector.double()
     is_numpy = not isinstance(params, Tensor)
     X = as_tensor("X", X)
-    is_small = X.numel() // architecture.sizes[0] * count < _SMALL
-    with one_thread() if is_numpy and is_small else nullcontext(), torch.autocast(vector.device.type, enabled=False):
-        cost, gradient = Objective(architecture, X, y, lam, kind, like=vector)(vector.flatten().contiguous())
+    # SciPy's BLAS threads spin for a while after each of its steps, and torch's threads would queue behind them.
+    keeps_clear = is_numpy and X.numel() // architecture.sizes[0] * count in _HINDERED and blas_has_threads()
+    arithmetic = plain_arithmetic(vector) if is_numpy else torch.autocast(vector.device.type, enabled=False)
+    with one_thread() if keeps_clear else nullcontext(), arithmetic:
+        objective = Objective(architecture, X, y, lam, kind, like=vector, checks_X=False)
+        cost, gradient = objective(vector.flatten().contiguous())
+        require_finite("X", objective.X, witness=gradient)  # type: ignore[arg-type]
     gradient = gradient.view(vector.shape)
     return (cost.item(), gradient.numpy()) if is_numpy else (cost, gradient)

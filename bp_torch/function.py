@@ -65,8 +65,8 @@ class CostFunction(Function):
         z, a = halves(layers)
         W, _ = halves(parameters)
         last_z, h = cast([z[-1], a[-1]], y.dtype)
-        values = costs.select(kind, output).value(last_z, h, y)
-        return ((shares * values).sum() + equations.penalty(cast(W, y.dtype), lam, m), *layers)
+        J = (shares * costs.select(kind, output).value(last_z, h, y)).sum()
+        return (J + equations.penalty(cast(W, y.dtype), lam, m) if lam else J, *layers)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -82,10 +82,9 @@ class CostFunction(Function):
         z, a = cast([saved.z[-1], saved.a[-1]], y.dtype)
         last_delta = (shares * cost.delta(z, a, y)).to(saved.z[-1].dtype)
         grad_inputs, grad_W, grad_b = _sweep(saved, incoming, ctx.needs_input_grad[7:], last_delta)
-        grad_W = [
-            None if grad is None else grad + upstream * equations.penalty_gradient(weights, ctx.lam, ctx.m)
-            for grad, weights in zip(grad_W, cast(saved.W, y.dtype), strict=True)
-        ]
+        for l, weights in enumerate(cast(saved.W, y.dtype) if ctx.lam else ()):
+            if (grad := grad_W[l]) is not None:
+                grad_W[l] = torch.addcmul(grad, upstream, equations.penalty_gradient(weights, ctx.lam, ctx.m))
         grad_y = shares * cost.target_gradient(z, a, y) if ctx.needs_input_grad[3] else None
         return (None, None, None, grad_y, None, None, None, grad_inputs, *grad_W, *grad_b)
 
@@ -112,9 +111,9 @@ def _sweep(
     wants_W, wants_b = halves(wanted[1:])
     for l in range(len(W)):
         if wants_W[l] or wants_b[l]:
+            both = equations.gradients(delta[l], a[l])
             # Examples that came in pieces give a gradient for each piece.
-            pieces_W, pieces_b = equations.gradients(delta[l], a[l])
-            grad_W[l], grad_b[l] = pieces_W.sum_to_size(W[l].shape), pieces_b.sum_to_size(W[l].shape[:1])
+            grad_W[l], grad_b[l] = both if delta[l].ndim == 2 else (pieces.sum(0) for pieces in both)
     return equations.input_gradient(W[0], delta[0]) if wanted[0] else None, grad_W, grad_b
 
 

@@ -80,11 +80,12 @@ def block_rows(architecture: Architecture, like: Tensor, networks: int = 1) -> i
     return min(by_units, max(1024, values // sum(architecture.sizes)))
 
 
-def checked_inputs(X: Array, architecture: Architecture, like: Tensor) -> Tensor:
+def checked_inputs(X: Array, architecture: Architecture, like: Tensor, checks_values: bool = True) -> Tensor:
     X = as_inputs(as_tensor("X", X).detach(), architecture.sizes[0], like)
     if X.ndim != 2:
         raise InputError(f"X has shape {tuple(X.shape)}; expected (examples, {architecture.sizes[0]})")
-    require_finite("X", X)
+    if checks_values:
+        require_finite("X", X)
     return X
 
 
@@ -92,6 +93,7 @@ class Objective:
     """The cost of one architecture on one set of examples, in the dtype and on the device of `like`.
 
     With weights, the mean is a weighted one, and their total stands for the number of examples under λ.
+    For a single evaluation, a caller may save the pass that `checks_X` by looking for NaN in the gradient.
     """
 
     def __init__(
@@ -104,13 +106,14 @@ class Objective:
         like: Tensor,
         sample_weight: Array | None = None,
         class_weight: weighting.ClassWeight | None = None,
+        checks_X: bool = True,
     ) -> None:
         sizes, output = architecture.sizes, architecture.output
         self.architecture = architecture
         self.g = activations.for_layers(len(sizes) - 1, architecture.activation, output)
         self.kind, self.cost = kind, costs.select(kind, output)
         self.lam: Any = real_number("lam (λ)", lam)  # for a stack, a column
-        X = X if isinstance(X, Rows) else checked_inputs(X, architecture, like)
+        X = X if isinstance(X, Rows) else checked_inputs(X, architecture, like, checks_X)
         self.X, self.m = X, len(X)
         shaped_as_X = like.new_empty(()).expand(X.shape)
         self.targets = as_targets(as_tensor("y", y).detach(), shaped_as_X, sizes[-1], output, kind)

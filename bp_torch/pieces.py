@@ -51,7 +51,8 @@ def join(stack: Tensor, examples: int) -> Tensor:
 
 
 def _count(X: Tensor, examples: int, sizes: Sequence[int]) -> int:
-    if products.kernel != "pieces" or not is_concrete(X) or not X.is_cpu or X.is_sparse:
+    has_a_better_way = products.kernel == "mm" or (products.kernel == "onednn" and X.dtype != torch.float64)
+    if has_a_better_way or not is_concrete(X) or not X.is_cpu or X.is_sparse:
         return 1
     threads = torch.get_num_threads()
     if threads == 1 or max(sizes[1:]) > _WIDEST_LAYER or X.numel() * sizes[1] < _WORTH_CUTTING:

@@ -139,10 +139,5 @@ def test_a_process_of_its_own_leaves_out_the_slow_imports_and_loses_no_output(mo
         assert "torch" in imported and not imported & {"pandas.core", "matplotlib", "scipy", "sklearn"}
 
 
-def test_the_code_that_is_checked_may_use_pandas():
-    write("import pandas\n", "mine.py")
-    assert "has no function cost" in started("check", "mine.py:cost")[0].stderr
-
-
 def test_the_choices_are_the_activations_that_exist():
     assert (tuple(activations.HIDDEN), tuple(activations.OUTPUT)) == (choices.ACTIVATIONS, choices.OUTPUTS)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bp_torch import memory
-from bp_torch.cli import check, explain, export, predict, shortcuts, sweep, train
+from bp_torch.cli import check, explain, export, predict, sweep, train
 from bp_torch.errors import InputError, RankError
 
 RANK_LOST = 1
@@ -73,8 +73,6 @@ def run_as_program(arguments: Sequence[str] | None = None) -> NoReturn:
     # Reports have Greek letters, which the code page of a redirected output on Windows lacks.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _stop)
-    if "check" not in arguments[:1]:  # that may run the user's own code
-        shortcuts.run_briskly(lambda: main(arguments))
     status = main(arguments)
     gc.freeze()
     sys.exit(status)

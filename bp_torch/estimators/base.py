@@ -1,5 +1,6 @@
 """Fitting, as the classifier and the regressor both do it."""
 
+import operator
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -78,9 +79,12 @@ class Backprop(Arguments, ABC):
     @contextmanager
     def _attempt(self) -> Iterator[None]:
         """A call that fails leaves the estimator as it was."""
-        self._validate_params()
-        before = dict(vars(self))
+        before, arguments = dict(vars(self)), [getattr(self, name) for name in self._parameter_constraints]
+        # In a run of small partial fits, checking the same objects each time would take a tenth of it.
+        if not all(map(operator.is_, arguments, before.get("_checked", [self]))):
+            self._validate_params()
         try:
+            self._checked = arguments
             yield
         except BaseException:
             self.__dict__ = before
@@ -91,9 +95,15 @@ class Backprop(Arguments, ABC):
             raise AttributeError('partial_fit needs a stochastic solver; expected "auto", "adam" or "sgd", not "lbfgs"')
         return True
 
+    def _is_as_fitted(self, X: Any) -> bool:
+        """Such an array needs no converting, which takes scikit-learn longer than we take to predict a row."""
+        is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.size > 0
+        return is_plain and X.shape[1:] == (self.n_features_in_,) and not hasattr(self, "feature_names_in_")
+
     def _outputs(self, X: Any) -> Values:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False, ensure_all_finite=False)
+        if not self._is_as_fitted(X):
+            X = validate_data(self, X, accept_sparse="csr", reset=False, ensure_all_finite=False)
         activation, (output, _) = self._hidden_activation(), _HEADS[self.out_activation_]
         return outputs(X, self.coefs_, self.intercepts_, activation, output, type(self).__name__)
 

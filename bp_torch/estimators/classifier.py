@@ -59,7 +59,9 @@ class BackpropClassifier(ClassifierMixin, Backprop):
             self._learn_classes(y if is_multilabel(y) else classes)
         elif not hasattr(self, "classes_"):
             raise InputError("classes must be passed on the first call to partial_fit; expected every class to come")
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+        elif classes is None or np.array_equal(classes, self.classes_):
+            return
+        elif not np.array_equal(unique_labels(classes), self.classes_):
             raise InputError(f"classes is {classes!r}, not the same as in the first call; expected {self.classes_!r}")
 
     def _learn_classes(self, y: Any) -> None:

@@ -16,21 +16,21 @@ from bp_torch.tape import repeated
 Evaluator = tuple[Callable[[Tensor], Tensor], Tensor]
 """From a batch's row numbers to its gradient; and where that adds up the batches' costs."""
 
-_WORTH_RECORDING = 5  # batches
+_MANY = 5  # batches in an epoch; they are worth recording at once, and laying out by rows
 _LISTED = 1024  # batches at a time; a view of each row's number would outweigh a narrow table
 
 
 class Batches:
     """Each gradient is at `weights` as they then are: the caller changes them in place.
 
-    For dense inputs both have each W row by row, with which the products are up to 15% quicker.
+    For many dense batches both have each W row by row, with which the products are up to 15% quicker.
     """
 
     def __init__(self, objective: Objective, params: Tensor, size: int) -> None:
         self._objective, self.size = objective, min(size, objective.m)
-        self.by_rows = isinstance(objective.X, Tensor)
-        self.weights = self.laid_out(params)
         self.count = -(-objective.m // self.size)
+        self.by_rows = isinstance(objective.X, Tensor) and self.count >= _MANY
+        self.weights = self.laid_out(params)
         self._replays: dict[int, Evaluator] = {}
         self.mean_cost = params.new_zeros(())
         """Over the last epoch's examples, each as its batch found it, without the penalty."""
@@ -42,8 +42,8 @@ class Batches:
         for batches in (*order[:whole].view(-1, self.size).split(_LISTED), order[None, whole:]):
             if size := batches.shape[1]:
                 # A first epoch may be the only one. A replay rounds otherwise, so this must not change on resuming.
-                is_one_off = is_first and len(batches) < _WORTH_RECORDING
-                if is_one_off or not self.by_rows or size > self._objective.block_rows:
+                is_one_off = is_first and len(batches) < _MANY
+                if is_one_off or not isinstance(self._objective.X, Tensor) or size > self._objective.block_rows:
                     evaluate, costs = self._in_blocks()
                 else:
                     evaluate, costs = self._replays[size] = self._replays.get(size) or self._replay(size)

@@ -1,24 +1,26 @@
 """The grid's cells for the solvers that search along a line."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from statistics import median
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import peers
 import torch
 from peers import Task, Trainer, Weights
 from scipy.optimize import minimize
-from timing import Entry, by_blas_threads, timed
+from timing import Best, Entry, by_blas_threads, timed
 
 import bp_torch as bp
-from bp_torch import equations
 from bp_torch.objective import Objective, unroll
-from grid.race import JAX, OURS, Entries, Outcome, products_alone, race
+from bp_torch.solvers import rehearsal
+from bp_torch.solvers.method import Method
+from bp_torch.solvers.recipe import Recipe
+from grid.race import JAX, OURS, Entries, Outcome, least_time, products_alone, race
 
 _SEED = 2027
 _LONG = 2 * 10**9  # rows times parameters, past which there is time for one history only: the longer, which wins there
@@ -45,7 +47,7 @@ def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
         if name != OURS and (is_long or name != JAX):
             task.seconds = min(task.seconds, seconds + 0.2)
 
-    outcome = _outcome(task, entries, repeats, on_time)
+    outcome = Outcome(_race(task, entries, repeats, on_time), _limit(task, start, "lbfgs"))
     seconds, weights = timed(partial(next(peers.ours(replace(task, target_cost=0, iterations=steps)))[1], start))
     plain = _plain(replace(task, target_cost=0, iterations=10**6, seconds=seconds))(start)
     outcome.notes.append(f"{task.cost(weights):.4g} / {task.cost(plain):.4g}")
@@ -55,10 +57,13 @@ def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
 def headline(task: Task, repeats: int) -> Outcome:
     """It also sets one evaluation beside the two products with X."""
     outcome, net = to_a_cost(task, 100, repeats), task.network(task.start(_SEED))
-    objective, params = Objective(net.architecture, task.X, task.y, task.lam, task.kind, task.X), unroll(net.thetas())
     with torch.inference_mode():
-        seconds = min(timed(partial(objective, params))[0] for _ in range(min(100, 10**6 // len(task.X))))
-    outcome.notes.append(f"an evaluation is {seconds / products_alone(task, first_layer_only=True):.2f}x its products")
+        objective = Objective(net.architecture, task.X, task.y, task.lam, task.kind, like=task.X)
+        descent = Method(objective, None, Recipe()).descent(unroll(net.thetas()))
+        evaluate = partial(descent.objective, descent.params)
+        pairs = [(least_time(evaluate), products_alone(task, first_layer_only=True)) for _ in range(5)]
+    ratio = median(whole / products for whole, products in pairs)
+    outcome.notes.append(f"an evaluation is {ratio:.2f}x its products")
     return outcome
 
 
@@ -66,21 +71,26 @@ def conjugate_gradients(task: Task, repeats: int) -> Outcome:
     """Neither peer has them, so it is SciPy's on autograd's gradient."""
     start = task.start(_SEED)
     entries = {(OURS, ""): _entry(task, next(peers.ours(task, "cg"))[1], start)}
-    return _outcome(task, entries | _stock_under_scipy(task, start, "CG"), repeats)
+    return Outcome(_race(task, entries | _stock_under_scipy(task, start, "CG"), repeats), _limit(task, start, "cg"))
 
 
 def under_scipy(task: Task, repeats: int) -> Outcome:
-    start, X, y = task.start(_SEED), task.X.numpy(), task.y.numpy()
+    start, X, y, sizes, evaluated = task.start(_SEED), task.X.numpy(), task.y.numpy(), task.sizes, []
+
+    def function(params: Any) -> tuple[float, Any]:
+        evaluated.append(params)
+        return bp.cost_and_gradient(params, sizes, X, y, task.lam)
 
     def train(start: Weights) -> Weights:
-        function = partial(bp.cost_and_gradient, sizes=task.sizes, X=X, y=y, lam=task.lam)
+        evaluated.clear()
         params = _minimised(task, function, unroll(task.network(start).thetas()).numpy(), "L-BFGS-B")
         parts = params.split([(1 + W.shape[1]) * len(W) for W in start[::2]])
         thetas = [part.view(-1, len(b)).T for part, b in zip(parts, start[1::2], strict=True)]
         return list(bp.Network.from_thetas(thetas).parameters())
 
     entries = by_blas_threads(OURS, _entry(task, train, start))
-    return _outcome(task, entries | _stock_under_scipy(task, start, "L-BFGS-B"), repeats)
+    best = _race(task, entries | _stock_under_scipy(task, start, "L-BFGS-B"), repeats)
+    return Outcome(best, products_alone(task) * len(evaluated))
 
 
 def _stock_under_scipy(task: Task, start: Weights, method: str) -> dict[tuple[str, str], Entry]:
@@ -128,23 +138,16 @@ def _entry(task: Task, train: Trainer, start: Weights) -> Entry:
     return lambda _: partial(score, train(start))
 
 
-def _outcome(task: Task, entries: Entries, repeats: int, *on_time: Any) -> Outcome:
+def _race(task: Task, entries: Entries, repeats: int, *on_time: Any) -> dict[str, Best]:
     best = race(entries, repeats, *on_time)
     if OURS not in best:
         raise SystemExit(f"bp_torch did not reach a cost of {task.target_cost}")
-    with _counting_rows(task) as rows:
-        entries[OURS, best[OURS].setting](0)
-    return Outcome(best, products_alone(task) * sum(rows) / len(task.X))
+    return best
 
 
-@contextmanager
-def _counting_rows(task: Task) -> Iterator[list[int]]:
-    """An evaluation on a sample counts for its share of the rows."""
-    rows, gradients = [], equations.gradients
-
-    def counted(delta: torch.Tensor, a: torch.Tensor) -> Any:
-        rows.append(delta.numel() // delta.shape[-2] // (len(task.sizes) - 1))
-        return gradients(delta, a)
-
-    with patch.object(equations, "gradients", counted):
-        yield rows
+def _limit(task: Task, start: Weights, optimizer: str) -> float:
+    """A batch of the rehearsal counts for its share of the rows."""
+    m, net = len(task.X), task.network(start)
+    result = bp.fit(net, task.X, task.y, task.lam, optimizer, task.iterations, task.target_cost, kind=task.kind)
+    steps, size = rehearsal.plan(m) if optimizer == "lbfgs" and m >= rehearsal.LEAST_ROWS else (0, 0)
+    return products_alone(task) * (result.evaluations - steps + steps * size / m)

@@ -58,6 +58,11 @@ def race(entries: Entries, repeats: int, on_time: Callable[[str, float], None] =
     return heat | contest(finalists, max(1, min(repeats, round(_SECONDS / (slowest + PAUSE)))), warm_up=False)
 
 
+def least_time(work: Callable[[], object]) -> float:
+    first = timed(work)[0]
+    return min(timed(work)[0] for _ in range(min(50, 1 + int(0.1 / first))))
+
+
 def products_alone(task: Task, rows: int | None = None, first_layer_only: bool = False) -> float:
     """Seconds for the matrix products of one cost and gradient, with the rows in whichever blocks are quickest."""
     X, layers = task.X[:rows], list(pairwise(task.sizes))[: 1 if first_layer_only else None]
@@ -74,8 +79,7 @@ def products_alone(task: Task, rows: int | None = None, first_layer_only: bool =
             for A, B in work:
                 product(A, B)
 
-        first = timed(run)[0]
-        return min(timed(run)[0] for _ in range(min(50, 1 + int(0.1 / first))))
+        return least_time(run)
 
     with torch.inference_mode():
         return min(map(seconds, {min(len(X), block) for block in (2048, 8192)}))
