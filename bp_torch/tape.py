@@ -49,6 +49,18 @@ def repeated(work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Ca
     return repeat
 
 
+def repeated_on(function: Callable[[Tensor], T], like: Tensor) -> Callable[[Tensor], T]:
+    """As `repeated`, for a function of one tensor that is shaped as `like` is."""
+    place = torch.empty_like(like)
+    repeat = repeated(partial(function, place), like)
+
+    def repeat_on(argument: Tensor) -> T:
+        place.copy_(argument)
+        return repeat()
+
+    return repeat_on
+
+
 def _replay(operations: list[Callable[[], object]], result: T) -> T:
     for operation in operations:
         operation()

@@ -5,12 +5,15 @@ import math
 import torch
 from torch import Tensor
 
+from bp_torch.solvers import scalars
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
 from bp_torch.solvers.scalars import Memory, Scalar, assigned, counter, dot, factor, may_hold, put, scalar, where
+from bp_torch.tape import repeated_on
 
 _HISTORY = 8
+_RECORDED = 2**16  # parameters; up to here, a replay takes a sixth to a third off the preconditioner
 _USUAL_SCALE = 0.25  # that the preconditioner needs once the cost has come down; from 0.1 to 0.4 on most problems
 
 
@@ -27,6 +30,8 @@ class LBFGS(Direction):
 
     def __init__(self, preconditioner: Preconditioner, like: Tensor) -> None:
         self.preconditioner = preconditioner
+        is_small = scalars.is_on_host(like) and like.numel() <= _RECORDED
+        self._precondition = repeated_on(preconditioner, like) if is_small else preconditioner
         *stack, size = like.shape
         self._S, self._Y = like.new_zeros(2, *stack, _HISTORY, size)
         self._inverse = like.new_zeros(*stack, _HISTORY, _HISTORY)
@@ -47,7 +52,7 @@ class LBFGS(Direction):
         self._remember(last)
         S, Y, inverse = self._S, self._Y, self._inverse
         alpha = _times(inverse, _times(S, gradient))
-        r = self.preconditioner(_less(gradient, Y.mT, alpha)) * factor(self._scale, gradient)
+        r = self._precondition(_less(gradient, Y.mT, alpha)) * factor(self._scale, gradient)
         correction = _times(inverse.mT, _less(self._curvatures * alpha, Y, r))
         return _less(r.neg_(), S.mT, correction)
 
@@ -93,7 +98,7 @@ class LBFGS(Direction):
         # after three steps the scale is measured on every third only, and averaged.
         scale, is_early = self._scale, self._steps <= 3
         if may_hold(is_due := usable & (is_early | (self._steps % 3 == 0))):
-            seen = curvature / dot(change, self.preconditioner(change))
+            seen = curvature / dot(change, self._precondition(change))
             scale = where(is_due, where(is_early, seen, (seen * scale) ** 0.5), scale)
         self._scale = assigned(self._scale, where(last.gave_up, 1.0, scale))
         self._steps += 1

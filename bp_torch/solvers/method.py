@@ -1,7 +1,6 @@
 """Putting a full-batch solver together, for one network or for a stack of them."""
 
 import copy
-from functools import partial
 from typing import Self
 
 import torch
@@ -16,7 +15,7 @@ from bp_torch.solvers.preconditioner import Preconditioner, sample_rows
 from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.scalars import Memory, Scalar, scalar
 from bp_torch.sparse import SparseRows
-from bp_torch.tape import repeated
+from bp_torch.tape import repeated_on
 
 
 class Method:
@@ -80,12 +79,10 @@ class Method:
 
 
 def _recorded(evaluate: Evaluator, like: Tensor) -> Evaluator:
-    place = torch.empty_like(like)
-    replay = repeated(partial(evaluate, place), like)
+    replay = repeated_on(evaluate, like)
 
     def replayed(params: Tensor) -> tuple[Tensor, Tensor]:
-        place.copy_(params)
-        cost, gradient = replay()
+        cost, gradient = replay(params)
         return cost.clone(), gradient.clone()
 
     return replayed

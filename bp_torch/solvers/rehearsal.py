@@ -1,7 +1,7 @@
 """The first iteration of L-BFGS on many rows: a few epochs of preconditioned steps on batches.
 
 Far from a minimum, a batch points nearly as well as all the rows do. The constants were chosen on the digits,
-Fashion-MNIST and ten other problems; halving or doubling one moves their mean time by a tenth or less.
+Fashion-MNIST and eleven other problems. Nearby values took up to an eighth longer.
 """
 
 import math
@@ -22,7 +22,7 @@ _MOST_PROMISED = 0.3  # the share of its cost that a step may promise to remove
 _FULL_RATE = 0.3  # the share of the steps before the rate begins to fall
 # More weight decay, at first, keeps hidden units from saturating. On the digits it saves a third of the later steps.
 _EXTRA_DECAY = 8  # times λ, or times 1 if λ is more
-_STEPS_TO_AN_UPDATE = 3  # of the preconditioner
+_STEPS_TO_AN_UPDATE = 4  # of the preconditioner
 
 
 def plan(rows: int) -> tuple[int, int]:
