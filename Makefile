@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Compiling all of PyTorch takes a minute, and Python compiles what it imports anyway.
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile --editable
 
 .PHONY: train test dashboard setup lint benchmark check-install
 
@@ -24,8 +26,8 @@ lint: $(VENV)/.with-lint
 benchmark: $(VENV)/.with-benchmark
 	$(BIN)/python scripts/benchmark.py $(ARGS)
 
-check-install:
-	PYTHON="$(PYTHON)" sh scripts/check_install.sh
+check-install: setup
+	sh scripts/check_install.sh $(VENV)
 
 setup: $(VENV)/.with-package
 
@@ -34,9 +36,9 @@ $(VENV)/.with-torch:
 	touch $@
 
 $(VENV)/.with-package: pyproject.toml $(VENV)/.with-torch
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-benchmark: $(VENV)/.with-%: pyproject.toml $(VENV)/.with-torch
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@ $(VENV)/.with-package
+$(VENV)/.with-test $(VENV)/.with-lint $(VENV)/.with-benchmark: $(VENV)/.with-%: $(VENV)/.with-package
+	$(INSTALL) ".[$*]"
+	touch $@

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from bp_torch.cli import main
-from bp_torch.objective import Objective
+from bp_torch.solvers.descent import Descent
 from bp_torch.runs import folder, saver
 from bp_torch.solvers.updates import Adam
 
@@ -64,6 +64,6 @@ def _train(arguments, moment, count, number):
         whole(partial, path, interrupted())
 
     sys.addaudithook(audit)
-    Objective.__call__, Adam.__call__ = counted(Objective.__call__), counted(Adam.__call__)
+    Descent.step, Adam.__call__ = counted(Descent.step), counted(Adam.__call__)
     folder.write_partial, saver.time = write, ticking_clock()
     sys.exit(main(["train", *arguments]))

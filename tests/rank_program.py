@@ -10,7 +10,8 @@ from torch import distributed
 
 import bp_torch as bp
 
-X, y = examples(4400)
+X = examples(4400)[0]
+y = X[:, :3].argmax(1)  # on labels that are pure noise, a rehearsal magnifies rounding a million times
 WEIGHTS = X[:, 0].abs() * (torch.arange(len(X)) >= 7)  # those of a small first share are all 0
 HELD = examples(30, seed=1)
 # The settings of each fit, and where the ranks' shares begin and end.

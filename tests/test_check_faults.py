@@ -145,7 +145,7 @@ def test_a_kink_does_not_hide_a_fault():
 def test_on_a_kink_the_slope_must_lie_between_those_of_its_sides(slope, status, reference):
     x = torch.tensor([2.0, 0, -1])
     report = bp.check_gradients(
-        lambda x: altered(x, entry_times(1, slope if x[1] == 0 else 1)).clamp(min=0), x, reference=reference
+        lambda x: altered(x, entry_times(1, slope if x[1] == 0 else 1)).where(x >= 0, 0), x, reference=reference
     )
     assert (report.status, report.verdicts[0].kind) == (status, "kink")
 

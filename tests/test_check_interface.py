@@ -1,6 +1,7 @@
 """What the checker takes, and that it leaves it as it was."""
 
 import copy
+from functools import partial
 import random
 import threading
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ def random_states(device):
         lambda net: lambda x: net(x).sum(),
         lambda net: lambda x, net=net: net(x),
         lambda net: Trainer(net).loss,
+        lambda net: Trainer(lambda x: net(x)).loss,
+        lambda net: partial(lambda x, scale: scale * net(x), scale=2),
+        lambda net: partial(lambda steps, x: steps[0](x), (lambda x: net(x),)),
+        lambda net: partial(lambda x, steps: steps["all"][0](x), steps={"all": [lambda x: net(x)]}),
     ],
 )
 def test_a_float32_module_is_checked_on_a_float64_copy_and_left_untouched(wrap, device):
@@ -162,7 +167,7 @@ def test_which_tensors_are_checked():
         lambda: (nn.utils.spectral_norm(nn.Linear(4, 3)), torch.randn(5, 4)),
         lambda: (nn.utils.parametrizations.spectral_norm(nn.Linear(9, 8)), torch.randn(5, 9)),
         lambda: (nn.functional.cross_entropy, torch.randn(4, 3), torch.tensor([0, 2, 1, 1]), torch.rand(3)),
-        lambda: (torch.jit.script(nn.Linear(4, 3)), torch.randn(5, 4)),
+        lambda: (torch.fx.symbolic_trace(nn.Sequential(nn.Linear(4, 3))), torch.randn(5, 4)),
         lambda: (nn.LSTM(3, 4), nn.utils.rnn.pack_sequence([torch.randn(4, 3), torch.randn(2, 3)])),
     ],
 )

@@ -75,7 +75,7 @@ def test_a_module_against_a_fresh_one(name, dtype, device):
 
 
 def test_another_slope_on_a_kink():
-    report = bp.assert_gradients(lambda x: x.clamp(min=0), torch.tensor([0.0, 1, -1]).half(), reference=nn.ReLU())
+    report = bp.assert_gradients(lambda x: x.where(x >= 0, 0), torch.tensor([0.0, 1, -1]).half(), reference=nn.ReLU())
     assert "kink" in str(report)
 
 

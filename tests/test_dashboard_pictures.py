@@ -134,15 +134,15 @@ def test_the_worst_image_is_shown_upright_with_its_file_and_its_labels(written):
 def test_the_boundary_lies_where_the_network_puts_it(written):
     random = np.random.default_rng(0)
     X = random.uniform([100, 0], [200, 1], (300, 2))
-    trained(write([["price", "share", "y"], *([*x, int(x[0] > 160 and x[1] > 0.6)] for x in X)]), "--lambda", 0.01)
+    data = write([["price", "share", "y"], *([*x, int(x[0] > 160 and x[1] > 0.6)] for x in X)])
+    trained(data, "--lambda", 0.01, "--iterations", 60)  # so that no other picture has a step labelled 100
     picture = pictures("run")["mistakes/decision_boundary"].astype(int)
     left, top = int(written["price"][0] - WIDTH / 2), int(written["share"][1] - HEIGHT / 2)
     is_orange = np.diff(picture[top : top + HEIGHT, left : left + WIDTH, ::-2])[..., 0] > 0
     shares = [quarter.mean() for half in np.split(is_orange, 2) for quarter in np.split(half, 2, 1)]
     assert shares[1] > 0.5 and max(shares[0], *shares[2:]) < 0.05
-    assert written["100"][0] < written["200"][0] and [step for step, _ in logged("run")["mistakes/decision_boundary"]][
-        :3
-    ] == [0, 1, 4]
+    assert written["100"][0] < written["200"][0]
+    assert [step for step, _ in logged("run")["mistakes/decision_boundary"]][:3] == [0, 1, 4]
 
 
 def test_residuals_are_in_the_label_s_units_with_the_outlier_first():

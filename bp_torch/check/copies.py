@@ -59,7 +59,7 @@ def duplicate(value: Any, memo: dict[int, Any]) -> Any:
                 copy.deepcopy(part)
             except Exception:  # a lock, or an open file
                 memo[id(part)] = part
-    return copy.deepcopy(value, memo)
+    return _with_copied_functions(value, [part for _, part in reversed(parts)], memo)
 
 
 def same_layout(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -157,6 +157,30 @@ def _duplicate_function(function: FunctionType, memo: dict[int, Any]) -> None:
             cells[name].cell_contents = duplicate(value, memo)
         else:
             namespace[name] = duplicate(value, memo)
+
+
+def _with_copied_functions(value: Any, parts: list[Any], memo: dict[int, Any]) -> Any:
+    """`deepcopy` does not look a function up in its memo, so their copies are put in around it."""
+
+    def copied(part: Any) -> Any:
+        return memo[id(part)] if id(part) in memo else copy.deepcopy(part, memo)
+
+    def has_a_copy(part: Any) -> bool:
+        return isinstance(part, FunctionType) and id(part) in memo
+
+    holders = [part for part in parts if any(has_a_copy(each) for _, each in _parts(part))]
+    for part in holders:  # those that cannot be changed afterwards
+        if isinstance(part, partial) and id(part) not in memo:
+            keywords = {name: copied(each) for name, each in part.keywords.items()}
+            memo[id(part)] = partial(copied(part.func), *copied(part.args), **keywords)
+        elif isinstance(part, tuple) and id(part) not in memo:
+            memo[id(part)] = getattr(part, "_make", tuple)(map(copied, part))
+    for twin in (copied(part) for part in holders if not isinstance(part, (tuple, partial, FunctionType))):
+        places = twin if isinstance(twin, (dict, list)) else getattr(twin, "__dict__", {})
+        for key, each in list(enumerate(places) if isinstance(places, list) else places.items()):
+            if has_a_copy(each):
+                places[key] = memo[id(each)]
+    return copied(value)
 
 
 def _leaf_copy(tensor: Tensor) -> Tensor:

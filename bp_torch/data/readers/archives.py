@@ -55,7 +55,8 @@ def mat_variables(path: Path) -> Variables:
     with files.damage_named(path, "a MAT file"), files.opened(path) as file:
         sizes = [math.prod(shape) * (1 if "int8" in kind else 8) for _, shape, kind in whosmat(file)]
         memory.require(sum(sizes), f"unpacking {path}")
-        return {name: _from_scipy(value) for name, value in loadmat(file).items() if not name.startswith("__")}
+        variables = loadmat(file, spmatrix=False)
+        return {name: _from_scipy(value) for name, value in variables.items() if not name.startswith("__")}
 
 
 def _from_scipy(value: Any) -> Any:
