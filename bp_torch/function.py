@@ -5,7 +5,7 @@ Both return every z and a. Backward reads them, so a second derivative has to be
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,6 @@ from torch.autograd import Function
 from bp_torch import activations, costs, equations
 from bp_torch.activations import Activation
 
-T = TypeVar("T")
 Gradients = tuple[Tensor | None, ...]
 
 
@@ -148,7 +147,7 @@ def restore(ctx: Any) -> tuple[Saved, Sequence[Tensor]]:
     return Saved(tensors[:n], g, tensors[n : 2 * n], tensors[2 * n : 3 * n + 1]), tensors[3 * n + 1 :]
 
 
-def halves(items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+def halves[T](items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
     return items[: len(items) // 2], items[len(items) // 2 :]
 
 

@@ -3,15 +3,12 @@
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import cuda
 
-T = TypeVar("T")
 
-
-def graphed(work: Callable[[], T], device: torch.device) -> Callable[[], T]:
+def graphed[T](work: Callable[[], T], device: torch.device) -> Callable[[], T]:
     """The first call is plain, which also lets the libraries set themselves up. The second one captures."""
     calls, captured = 0, list[tuple[cuda.CUDAGraph, T]]()
 
@@ -37,7 +34,7 @@ class _Studio:
         self._stream = cuda.Stream()
         self._latest: cuda.CUDAGraph | None = None  # it keeps the pool open
 
-    def capture(self, work: Callable[[], T]) -> tuple[cuda.CUDAGraph, T]:
+    def capture[T](self, work: Callable[[], T]) -> tuple[cuda.CUDAGraph, T]:
         """Without `torch.cuda.graph`, which would first empty the allocator's cache."""
         graph = cuda.CUDAGraph()
         with cuda.stream(self._stream):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 
@@ -14,8 +13,6 @@ from bp_torch.solvers.recipe import Recipe
 from bp_torch.solvers.stack import Stack
 from bp_torch.training import LBFGS_VECTORS
 
-T = TypeVar("T")
-
 _FEW = 3  # networks
 _FOR_EACH_UNIT = 8  # values, for each row of a block or of the preconditioner's sample
 
@@ -24,7 +21,7 @@ def can_stack(recipe: Recipe) -> bool:
     return not recipe.is_stochastic and recipe.patience is None and not recipe.until_correct
 
 
-def in_pieces(members: Sequence[T], objective: Objective, most_on_cpu: int = 2**30) -> list[Sequence[T]]:
+def in_pieces[T](members: Sequence[T], objective: Objective, most_on_cpu: int = 2**30) -> list[Sequence[T]]:
     """As few as will each fit in half of the free memory and, on a CPU, in so many bytes. Their lengths are even."""
     shape, like = objective.architecture, objective.targets
 

@@ -7,15 +7,13 @@ their values.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from bp_torch.graphs import graphed
-
-T = TypeVar("T")
 
 _ARITHMETIC: dict[str, Any] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
 _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
@@ -27,7 +25,7 @@ _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
 _READING_VALUES = {"item", "tolist", "__bool__", "__int__", "__float__"}
 
 
-def repeated(work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Callable[[], T]:
+def repeated[T](work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Callable[[], T]:
     """`work`, for the device of `like`. A call's tensors may be overwritten by the next call.
 
     Every call gives the same bits as `work` would, unless it `may_merge` products into sums.
@@ -49,7 +47,7 @@ def repeated(work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Ca
     return repeat
 
 
-def repeated_on(function: Callable[[Tensor], T], like: Tensor) -> Callable[[Tensor], T]:
+def repeated_on[T](function: Callable[[Tensor], T], like: Tensor) -> Callable[[Tensor], T]:
     """As `repeated`, for a function of one tensor that is shaped as `like` is."""
     place = torch.empty_like(like)
     repeat = repeated(partial(function, place), like)
@@ -61,7 +59,7 @@ def repeated_on(function: Callable[[Tensor], T], like: Tensor) -> Callable[[Tens
     return repeat_on
 
 
-def _replay(operations: list[Callable[[], object]], result: T) -> T:
+def _replay[T](operations: list[Callable[[], object]], result: T) -> T:
     for operation in operations:
         operation()
     return result

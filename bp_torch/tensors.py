@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from bp_torch.errors import InputError
 
-Array: TypeAlias = Tensor | ArrayLike
+type Array = Tensor | ArrayLike
 
 
 class Rows(ABC):

@@ -1,7 +1,6 @@
 """How much each example counts for in the cost. A weight of 2 is the same as having the row twice."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch import Tensor
 from bp_torch.errors import InputError, real_number, whole_number
 from bp_torch.tensors import Array, as_tensor, labels_of, refuse_any
 
-ClassWeight: TypeAlias = str | Mapping[int, float] | Array
+type ClassWeight = str | Mapping[int, float] | Array
 
 
 def of_examples(

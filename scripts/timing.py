@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from statistics import mean, median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
-T = TypeVar("T")
 PAUSE = 0.2  # seconds, for the last contestant's threads to stop spinning
 
 Entry = Callable[[int], Callable[[], float]]
@@ -24,7 +23,7 @@ class Best(NamedTuple):
     setting: str
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     if torch.cuda.is_initialized():

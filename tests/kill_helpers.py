@@ -10,8 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from bp_torch.cli import main
-from bp_torch.solvers.descent import Descent
 from bp_torch.runs import folder, saver
+from bp_torch.solvers.descent import Descent
 from bp_torch.solvers.updates import Adam
 
 MOMENTS = ("evaluation", "inside a checkpoint", "rename", "file")

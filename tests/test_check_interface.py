@@ -1,7 +1,6 @@
 """What the checker takes, and that it leaves it as it was."""
 
 import copy
-from functools import partial
 import random
 import threading
 from dataclasses import dataclass

@@ -207,7 +207,7 @@ def _are_row_numbers(table: Table, j: int, values: Values) -> bool:
     # A short column of 1, 2, 3 with a name of its own is more likely hours.
     is_long = table.count >= (10 if _COUNTER.fullmatch(table.names[j]) else 50)
     is_within = 0 <= float(values.min()) <= float(values.max()) <= table.count
-    return is_long and is_within and (values == np.rint(values)).all() and len(np.unique(values)) == len(values)
+    return is_long and is_within and np.array_equal(values, np.rint(values)) and len(np.unique(values)) == len(values)
 
 
 def _unnamed_id_hint(table: Table, columns: Values, sample: Values) -> list[str]:

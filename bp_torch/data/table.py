@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,8 @@ from bp_torch.data.phrases import column_title, counted, listed, quoted
 from bp_torch.errors import InputError
 from bp_torch.images import ImageFormat, Order
 
-T = TypeVar("T")
-U = TypeVar("U")
-Values: TypeAlias = NDArray[Any]
-Column: TypeAlias = Values | pa.DictionaryArray  # numbers, with NaN for missing; or text
+type Values = NDArray[Any]
+type Column = Values | pa.DictionaryArray  # numbers, with NaN for missing; or text
 
 MAX_COLUMNS = 1_000_000
 PART_VALUES = 2**19  # a part stays in cache while it is worked on
@@ -217,7 +215,7 @@ def as_numpy(numbers: pa.Array) -> Values:
     return np.from_dlpack(numbers)
 
 
-def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+def in_parallel[T, U](work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """`map` on a few threads, which takes only a few items ahead of what has been asked for."""
     if isinstance(items, Sized) and len(items) < 2:
         yield from map(work, items)

@@ -5,15 +5,15 @@ number, which is some 15 times as quick to compute with, and choosing between tw
 of networks it is a column of either kind, with a row for each. Dividing by zero gives infinity or NaN in them all.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-Scalar: TypeAlias = Any  # a NumPy number, a tensor with no axes, or a column
-Memory: TypeAlias = dict[str, Any]  # tensors, scalars and counts, by name
+type Scalar = Any  # a NumPy number, a tensor with no axes, or a column
+type Memory = dict[str, Any]  # tensors, scalars and counts, by name
 
 
 def scalar(value: Tensor) -> Scalar:

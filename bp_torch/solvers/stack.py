@@ -105,13 +105,13 @@ class Stack:
         return self._reasons[self._members] == 0
 
     def _members_method(self) -> Method:
-        return self._method.with_lambda(self._lams[self._members])
+        return self._method.with_lambda(self._lams[self._members.tolist()])
 
     def _begin(self) -> None:
         """With every member; and later, with those that the rehearsal did no good."""
         is_first, self._members = not self._evaluations.any(), np.flatnonzero(self._reasons == 0)
         method = self._members_method()
-        self._descent = method.descent(self._params[self._members])
+        self._descent = method.descent(self._params[self._members.tolist()])
         if not is_first:
             return
         self._evaluations += 1

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from bp_torch.errors import InputError, real_number, whole_number
 
-T = TypeVar("T")
 Hidden = tuple[int, ...]
 
 MAX_MEMBERS = 10_000
@@ -32,7 +31,7 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
 
 
-def _listed(name: str, values: Any, checked: Callable[[Any], T]) -> list[T]:
+def _listed[T](name: str, values: Any, checked: Callable[[Any], T]) -> list[T]:
     listed = list(dict.fromkeys(map(checked, values if _is_list(values) else [values])))
     if not listed:
         raise InputError(f"{name} is empty; expected one value or more")

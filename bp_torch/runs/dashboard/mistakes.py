@@ -62,12 +62,12 @@ def _confusion(true: np.ndarray, given: np.ndarray, legend: Legend, title: str) 
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CLASSES])
     place = np.full(count, len(shown))  # the others share one more row and column, which are left out
     place[shown] = np.arange(len(shown))
-    counts = np.bincount(place[true] * (len(shown) + 1) + place[given], minlength=(len(shown) + 1) ** 2)
-    counts = counts.reshape(len(shown) + 1, -1)[:-1]
+    pairs = np.bincount(place[true] * (len(shown) + 1) + place[given], minlength=(len(shown) + 1) ** 2)
+    counts = pairs.reshape(len(shown) + 1, -1)[:-1]
     shares = counts[:, :-1] / counts.sum(1, keepdims=True).clip(min=1)
     levels = np.where(np.eye(len(shown)), -shares, np.sqrt(shares))
     title += f"\nThe {len(shown)} of {count:,} classes that are most confused" * (len(shown) < count)
-    labels = [legend.class_label(k) for k in shown]
+    labels = [legend.class_label(k) for k in shown.tolist()]
     return with_counts(title, levels, counts[:, :-1], Axis("true", labels), Axis("predicted", labels))
 
 

@@ -16,7 +16,7 @@ from bp_torch.runs.pictures import png
 _BUCKETS = 30  # as many as TensorBoard draws
 _LONGEST_TEXT = 2000  # characters
 
-Value: TypeAlias = Summary.Value
+Value: TypeAlias = Summary.Value  # noqa: UP040 - it is also called
 
 
 def picture(tag: str, image: Image.Image) -> Value:
