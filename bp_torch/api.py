@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from bp_torch import memory
 from bp_torch.errors import InputError
 from bp_torch.network import Network
-from bp_torch.runs.given import SOLVER_SETTINGS, Captions, dataset_of, recipe_of
+from bp_torch.runs.given import Captions, dataset_of
+from bp_torch.solvers.recipe import SOLVER_SETTINGS, recipe_of
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import Array
 from bp_torch.together import fit_together

@@ -16,8 +16,6 @@ a stack of networks is one such axis, and its λ has one entry for each network.
 """
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
 from torch import Tensor
 
@@ -42,6 +40,7 @@ def deltas(
     """δ[l] = (W[l+1]ᵀ δ[l+1]) ⊙ g′(z[l]), from the last layer to the first.
 
     The last δ is the cost's to give: a − y for cross-entropy, (a − y) ⊙ g′(z) for squared error.
+    It comes divided by m, so the sums below are already means.
     """
     delta = [last_delta]
     for l in reversed(range(len(W) - 1)):
@@ -62,7 +61,7 @@ def gradients(delta: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 def penalty(W: Sequence[Tensor], lam: float | Tensor, m: float) -> Tensor:
     """λ/2m Σ W², over every layer. Biases are left out."""
-    return lam / (2 * m) * reduce(add, [(weights * weights).sum((-2, -1)) for weights in W])
+    return lam / (2 * m) * sum((weights * weights).sum((-2, -1)) for weights in W)  # type: ignore[return-value]
 
 
 def penalty_gradient(W: Tensor, lam: float | Tensor, m: float) -> Tensor:

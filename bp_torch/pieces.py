@@ -39,7 +39,7 @@ class Pieces:
         step, overlap = divmod(self.examples, self.count)
         shares = like.new_full((self.count, 1, step + overlap), share)
         if overlap:
-            shares[1:, :, :overlap] = 0
+            shares[1:, :, :overlap].zero_()
         return shares
 
 

@@ -14,7 +14,7 @@ from bp_torch.objective import checked_inputs
 from bp_torch.ranks.requests import Requests
 from bp_torch.ranks.shares import SharedRows
 from bp_torch.ranks.team import Team
-from bp_torch.runs.given import recipe_of
+from bp_torch.solvers.recipe import recipe_of
 from bp_torch.solvers.stops import StopReason
 from bp_torch.tensors import as_targets, as_tensor
 from bp_torch.training import Progress, Watcher, checked_parameters, store, validation_rows

@@ -54,8 +54,7 @@ def test_the_digits_are_learnt_in_full_float32(device):
     flags = lambda: (torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.allow_tf32)  # noqa: E731
     net, seen = bp.Network([400, 25, 10], seed=0, device=device), {flags()}
     result = bp.fit(net, X, y, target_cost=0.32, on_step=lambda _: seen.add(flags()))
-    assert result.evaluations - 50 < 45  # 50 are of batches
-    assert result.stop_reason == "target_cost" and accuracy(net, X, y) > 0.99
+    assert result.stop_reason == "target_cost" and result.evaluations < 50 and accuracy(net, X, y) > 0.99
     assert len(seen | {flags()}) == 1
     assert result.cost == pytest.approx(net.double().cpu().cost(X, y).item(), rel=3e-6)  # TF32 keeps three digits
 

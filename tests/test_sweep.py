@@ -63,7 +63,7 @@ def test_on_the_digits_it_follows_through_rehearsals_kept_and_dropped(device):
     assert_each_follows_its_own_fit(found, X, y, iterations=10)
     # A rehearsal that is kept is one of the ten iterations, and one that is dropped is not.
     firsts = [alone(member, X, y, iterations=1)[1].evaluations for member in found.members]
-    assert min(firsts) == 1 + 50 + 1 < max(firsts)
+    assert min(firsts) == 1 + 5 + 1 < max(firsts)
 
 
 def test_members_end_as_well_as_they_do_alone(digits, device, kernel):

@@ -1,10 +1,14 @@
+from functools import partial
+
 import pytest
 import torch
-from helpers import assert_same
+from helpers import assert_same, examples
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bp_torch.tape import repeated
+from bp_torch.architecture import Architecture
+from bp_torch.objective import Objective
+from bp_torch.tape import repeated, repeated_on
 
 STEPS = [
     lambda x, y: x @ y,
@@ -36,6 +40,26 @@ def test_a_replay_gives_what_the_work_would_on_new_values(steps):
     for _ in range(3):
         x.normal_(generator=generator), y.normal_(generator=generator)
         assert_same(replay(), work())
+
+
+def test_an_assignment_that_a_replay_would_leave_out_is_refused():
+    x = torch.ones(3)
+    with pytest.raises(AssertionError, match="leave it out"):
+        repeated(lambda: x.__setitem__(0, 2), x)()
+
+
+@pytest.mark.parametrize("rows", [545, 2051])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@torch.inference_mode()
+def test_a_replayed_batch_has_the_same_bits_on_every_kernel(kernel, rows, dtype):
+    X, y = examples(2100, 800, dtype=dtype)
+    shape = Architecture([800, 25, 3], "sigmoid", "sigmoid")
+    objective = Objective(shape, X, y, 1.0, "cross_entropy", X, sample_weight=X[:, 0].abs())
+    params = examples(1, shape.parameter_count, dtype=dtype)[0][0] / 30
+    replay = repeated_on(partial(objective.of_rows, params), torch.arange(rows))
+    for start in range(3):
+        batch = torch.arange(rows) + start
+        assert_same(replay(batch), objective.of_rows(params, batch), 0)
 
 
 def test_work_that_branches_on_a_value_is_refused():

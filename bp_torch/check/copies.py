@@ -4,7 +4,7 @@ import copy
 import dis
 import sys
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import partial
@@ -176,7 +176,7 @@ def _with_copied_functions(value: Any, parts: list[Any], memo: dict[int, Any]) -
         elif isinstance(part, tuple) and id(part) not in memo:
             memo[id(part)] = getattr(part, "_make", tuple)(map(copied, part))
     for twin in (copied(part) for part in holders if not isinstance(part, (tuple, partial, FunctionType))):
-        places = twin if isinstance(twin, (dict, list)) else getattr(twin, "__dict__", {})
+        places = twin if isinstance(twin, (MutableMapping, list)) else getattr(twin, "__dict__", {})
         for key, each in list(enumerate(places) if isinstance(places, list) else places.items()):
             if has_a_copy(each):
                 places[key] = memo[id(each)]

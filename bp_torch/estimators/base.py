@@ -1,6 +1,5 @@
 """Fitting, as the classifier and the regressor both do it."""
 
-import operator
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -79,12 +78,9 @@ class Backprop(Arguments, ABC):
     @contextmanager
     def _attempt(self) -> Iterator[None]:
         """A call that fails leaves the estimator as it was."""
-        before, arguments = dict(vars(self)), [getattr(self, name) for name in self._parameter_constraints]
-        # In a run of small partial fits, checking the same objects each time would take a tenth of it.
-        if not all(map(operator.is_, arguments, before.get("_checked", [self]))):
-            self._validate_params()
+        self._validate_params()
+        before = dict(vars(self))
         try:
-            self._checked = arguments
             yield
         except BaseException:
             self.__dict__ = before

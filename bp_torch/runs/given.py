@@ -1,4 +1,4 @@
-"""From the arguments of `fit` and `sweep` to what the command finds in its options: a `Recipe` and a `Dataset`."""
+"""From the arguments of `fit` and `sweep` to what the command finds in its file: a `Dataset`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,13 +10,7 @@ from bp_torch.data.dataset import Dataset, Examples
 from bp_torch.errors import InputError, require_choice, whole_number
 from bp_torch.images import ImageFormat
 from bp_torch.ranks.shares import SharedRows
-from bp_torch.solvers.recipe import Recipe, counted_in
 from bp_torch.training import Training
-
-SOLVER_SETTINGS = (
-    *("optimizer", "iterations", "epochs", "target_cost", "patience", "tolerance", "until_correct", "batch_size"),
-    *("learning_rate", "schedule", "momentum", "nesterov", "betas", "epsilon", "shuffle"),
-)
 
 
 class Captions(NamedTuple):
@@ -29,10 +23,6 @@ class Captions(NamedTuple):
     # From an estimator.
     is_regression: bool = False
     held_out: NDArray[Any] | None = None  # where the validation rows lay in its X
-
-
-def recipe_of(optimizer: str = "lbfgs", iterations: Any = None, epochs: Any = None, **settings: Any) -> Recipe:
-    return Recipe(optimizer, counted_in(optimizer, iterations, epochs), **settings)
 
 
 def dataset_of(training: Training, captions: Captions) -> Dataset:

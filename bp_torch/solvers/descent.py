@@ -1,6 +1,7 @@
 """The step that every full-batch solver takes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -144,16 +145,20 @@ class RecordedDescent(Descent):
 
     def _try(self) -> None:
         if self._replay is None:
+            # A plain descent does the work. One that referred to itself would keep its memory after the fit.
             self._places = {name: value.clone() for name, value in self._own().items()}
-            self._replay = repeated(self._try_from_places, self.params)
-        else:
-            torch._foreach_copy_(list(self._places.values()), list(self._own().values()))
+            plain = Descent.__new__(Descent)
+            plain.objective, plain.direction = self.objective, self.direction
+            self._replay = repeated(partial(_try_from, self._places, plain), self.params)
+        for name, value in self._own().items():
+            self._places[name].copy_(value)
         self._take({name: value.clone() for name, value in self._replay().items()})
 
-    def _try_from_places(self) -> Memory:
-        self._take(self._places)
-        super()._try()
-        return self._own()
+
+def _try_from(places: Memory, descent: Descent) -> Memory:
+    descent._take(places)
+    descent._try()
+    return descent._own()
 
 
 def _named(prefix: str, values: Trial | Search) -> Memory:

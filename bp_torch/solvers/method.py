@@ -27,7 +27,7 @@ class Method:
         if recipe.optimizer == "lbfgs":
             self._sample = objective.sample(sample_rows(objective))
             if objective.m >= rehearsal.LEAST_ROWS and not isinstance(objective.X, SparseRows):
-                self.rehearsal_evaluations = rehearsal.plan(objective.m)[0] + 1  # the last is of all the rows
+                self.rehearsal_evaluations = rehearsal.evaluations(objective.m) + 1  # and one where it ends
 
     def with_lambda(self, lam: Tensor) -> Self:
         other = copy.copy(self)

@@ -118,6 +118,7 @@ class Preconditioner:
         """In the same memory each time, which is where a recorded step reads them."""
         if not self._layers:
             self._shrink, self._layers = shrink, layers
+            return
         for old, new in zip(chain([self._shrink], *self._layers), chain([shrink], *layers), strict=True):
             if old is not None and new is not None:
                 old.copy_(new)

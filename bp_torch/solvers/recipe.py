@@ -16,6 +16,10 @@ _OWN: dict[str, dict[str, Any]] = {
     "sgd": _STOCHASTIC | {"learning_rate": 0.1, "momentum": 0.0, "nesterov": False},
     "adam": _STOCHASTIC | {"learning_rate": 0.003, "betas": [0.9, 0.999], "epsilon": 1e-8},
 }
+SOLVER_SETTINGS = (
+    *("optimizer", "iterations", "epochs", "target_cost", "patience", "tolerance", "until_correct", "batch_size"),
+    *("learning_rate", "schedule", "momentum", "nesterov", "betas", "epsilon", "shuffle"),
+)
 # These end a fit, and may change when it goes on.
 LIMITS = ("iterations", "target_cost", "until_correct", "least_gradient", "most_evaluations")
 
@@ -80,15 +84,15 @@ class Recipe:
         return "epochs" if self.is_stochastic else "iterations"
 
 
-def counted_in(optimizer: str, iterations: int | None, epochs: int | None) -> int | None:
-    """The limit on a fit, under either of its names."""
+def recipe_of(optimizer: str = "lbfgs", iterations: Any = None, epochs: Any = None, **settings: Any) -> Recipe:
+    """From users' settings, in which the limit on a fit has either of two names."""
     if epochs is not None and optimizer in FULL_BATCH:
         raise InputError(
             f"epochs were given to {optimizer}, which counts iterations; expected sgd or adam as the optimizer"
         )
     if epochs is not None and iterations is not None:
         raise InputError(f"both epochs and iterations were given; for {optimizer} they are the same, so give one")
-    return iterations if epochs is None else epochs
+    return Recipe(optimizer, iterations if epochs is None else epochs, **settings)
 
 
 def _switch(name: str, value: Any) -> bool:

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from bp_torch import equations
 from bp_torch.objective import Objective, weights_and_biases
 from bp_torch.solvers.preconditioner import Preconditioner
 from bp_torch.tape import repeated
@@ -25,7 +26,12 @@ _EXTRA_DECAY = 8  # times λ, or times 1 if λ is more
 _STEPS_TO_AN_UPDATE = 4  # of the preconditioner
 
 
-def plan(rows: int) -> tuple[int, int]:
+def evaluations(rows: int) -> int:
+    """What its batches come to in evaluations of all the rows."""
+    return math.ceil(math.prod(_plan(rows)) / rows)
+
+
+def _plan(rows: int) -> tuple[int, int]:
     """The number of steps, and the rows in each."""
     in_an_epoch = int(math.sqrt(rows) / _ROOTS_IN_A_BATCH)
     return min(_EPOCHS * in_an_epoch, _MOST_STEPS), rows // in_an_epoch
@@ -36,8 +42,9 @@ def rehearsed(objective: Objective, preconditioner: Preconditioner, start: Tenso
     batches = _batches(objective.m).to(start.device)
     params, velocity, decay = start.clone(), torch.zeros_like(start), torch.zeros_like(start)
     for weights in weights_and_biases(decay, objective.architecture)[0]:
-        weights.fill_(_EXTRA_DECAY / objective.total)
-    decay *= objective.lam.clamp(max=1) if isinstance(objective.lam, Tensor) else min(objective.lam, 1)
+        weights.fill_(_EXTRA_DECAY)
+    lam = objective.lam.clamp(max=1) if isinstance(objective.lam, Tensor) else min(objective.lam, 1)
+    decay = equations.penalty_gradient(decay, lam, objective.total)
     rows, left = batches[0].clone(), start.new_ones(())
 
     def step() -> Tensor:
@@ -61,6 +68,6 @@ def rehearsed(objective: Objective, preconditioner: Preconditioner, start: Tenso
 
 def _batches(rows: int) -> Tensor:
     """A row of row numbers for each step, the same every time."""
-    (steps, size), generator = plan(rows), torch.Generator().manual_seed(0)
+    (steps, size), generator = _plan(rows), torch.Generator().manual_seed(0)
     epochs = [torch.randperm(rows, generator=generator, device="cpu") for _ in range(0, steps, rows // size)]
     return torch.cat([order[rows % size :] for order in epochs]).view(-1, size)[:steps]

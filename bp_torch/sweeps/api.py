@@ -15,7 +15,8 @@ from bp_torch.choices import SWEPT_LAMS, SWEPT_SEEDS
 from bp_torch.data.split import default_share, held_out
 from bp_torch.errors import InputError
 from bp_torch.network import Network
-from bp_torch.runs.given import SOLVER_SETTINGS, Captions, dataset_of, recipe_of
+from bp_torch.runs.given import Captions, dataset_of
+from bp_torch.solvers.recipe import SOLVER_SETTINGS, recipe_of
 from bp_torch.sweeps.grid import Grid, Hidden
 from bp_torch.sweeps.results import Sweep
 from bp_torch.sweeps.sweeper import Sweeper

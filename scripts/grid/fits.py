@@ -17,7 +17,6 @@ from timing import Best, Entry, by_blas_threads, timed
 
 import bp_torch as bp
 from bp_torch.objective import Objective, unroll
-from bp_torch.solvers import rehearsal
 from bp_torch.solvers.method import Method
 from bp_torch.solvers.recipe import Recipe
 from grid.race import JAX, OURS, Entries, Outcome, least_time, products_alone, race
@@ -50,7 +49,7 @@ def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
     outcome = Outcome(_race(task, entries, repeats, on_time), _limit(task, start, "lbfgs"))
     seconds, weights = timed(partial(next(peers.ours(replace(task, target_cost=0, iterations=steps)))[1], start))
     plain = _plain(replace(task, target_cost=0, iterations=10**6, seconds=seconds))(start)
-    outcome.notes.append(f"{task.cost(weights):.4g} / {task.cost(plain):.4g}")
+    outcome.notes.append(" / ".join(f"{task.cost(each):.4g} ({task.score(each):.3f})" for each in (weights, plain)))
     return outcome
 
 
@@ -146,8 +145,6 @@ def _race(task: Task, entries: Entries, repeats: int, *on_time: Any) -> dict[str
 
 
 def _limit(task: Task, start: Weights, optimizer: str) -> float:
-    """A batch of the rehearsal counts for its share of the rows."""
-    m, net = len(task.X), task.network(start)
+    net = task.network(start)
     result = bp.fit(net, task.X, task.y, task.lam, optimizer, task.iterations, task.target_cost, kind=task.kind)
-    steps, size = rehearsal.plan(m) if optimizer == "lbfgs" and m >= rehearsal.LEAST_ROWS else (0, 0)
-    return products_alone(task) * (result.evaluations - steps + steps * size / m)
+    return products_alone(task) * result.evaluations
