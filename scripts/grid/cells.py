@@ -25,7 +25,7 @@ def grid(task: Task, repeats: int, only: str = "") -> None:
             found = outcomes[name] = cell(repeats)
             ours, peer = found.best[OURS], found.best[found.peer]
             limit = f"{ours.seconds / found.limit:.1f}x" if found.limit else ""
-            ratios = f"{found.beside_stock:.2f}x | {found.peer} | {found.beside_fastest:.2f}x".replace("nanx", "")
+            ratios = f"{found.beside_stock:.2f}x | {found.peer} | {found.beside_fastest:.2f}x"
             scores = f"{ours.score:.3f} / {peer.score:.3f}" * bool(ours.score)
             row = [name, f"{1000 * ours.seconds:,.{int(ours.seconds < 0.01)}f} ms", limit, ratios, scores]
             print(f"| {' | '.join(row)} | {'; '.join(found.notes)} |", flush=True)

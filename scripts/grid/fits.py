@@ -1,6 +1,7 @@
 """The grid's cells for the solvers that search along a line."""
 
 import math
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,8 @@ from bp_torch.solvers.recipe import Recipe
 from grid.race import JAX, OURS, Entries, Outcome, least_time, products_alone, race
 
 _SEED = 2027
-_LONG = 2 * 10**9  # rows times parameters, past which there is time for one history only: the longer, which wins there
+_LONG = 3 * 10**8  # rows times parameters
+_TOO_SLOW = 1.3  # times the quickest peer, over the first few steps of a long cell
 
 
 def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
@@ -31,20 +33,11 @@ def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
     if not task.target_cost:
         task.target_cost = 1.01 * task.cost(_plain(replace(task, iterations=steps))(start))
     task.iterations = 4 * steps
-    is_long = len(task.X) * sum(values.numel() for values in start) > _LONG
-    histories = (40,) if is_long else (40, 10)
-    contestants = {
-        OURS: peers.ours(task),
-        JAX: peers.jax_lbfgs(task, only=[f"history {history}, plain search" for history in histories]),
-        "PyTorch": peers.torch_lbfgs(task, histories=histories),
-        "scikit-learn": peers.sklearn_lbfgs(task),
-    }
-    entries = {(name, key): _entry(task, train, start) for name, each in contestants.items() for key, train in each}
+    entries = {key: _entry(task, train, start) for key, train in _contenders(task, start).items()}
 
     def on_time(name: str, seconds: float) -> None:
-        """A stock peer that is behind another need not finish; nor, in a long cell, one that is behind JAX."""
-        if name != OURS and (is_long or name != JAX):
-            task.seconds = min(task.seconds, seconds + 0.2)
+        """A stock peer that is behind another need not finish."""
+        task.seconds = task.seconds if name in (OURS, JAX) else min(task.seconds, seconds + 0.2)
 
     outcome = Outcome(_race(task, entries, repeats, on_time), _limit(task, start, "lbfgs"))
     seconds, weights = timed(partial(next(peers.ours(replace(task, target_cost=0, iterations=steps)))[1], start))
@@ -90,6 +83,32 @@ def under_scipy(task: Task, repeats: int) -> Outcome:
     entries = by_blas_threads(OURS, _entry(task, train, start))
     best = _race(task, entries | _stock_under_scipy(task, start, "L-BFGS-B"), repeats)
     return Outcome(best, products_alone(task) * len(evaluated))
+
+
+def _contenders(task: Task, start: Weights) -> dict[tuple[str, str], Trainer]:
+    """A long cell has time only for the longer history, and for the settings that lead over a few steps."""
+    is_long = len(task.X) * sum(values.numel() for values in start) > _LONG
+    histories = (30,) if is_long else (30, 10)
+
+    def trainers(task: Task) -> dict[tuple[str, str], Trainer]:
+        settings = {
+            JAX: peers.jax_lbfgs(task, only=[f"history {history}, plain search" for history in histories]),
+            "PyTorch": peers.torch_lbfgs(task, histories=histories),
+            "scikit-learn": peers.sklearn_lbfgs(task),
+        }
+        return {(name, setting): train for name, each in settings.items() for setting, train in each}
+
+    found = trainers(task)
+    if is_long:
+        with warnings.catch_warnings(action="ignore"):
+            heat = {
+                key: timed(partial(train, start))[0] for key, train in trainers(replace(task, iterations=8)).items()
+            }
+        jax, stock = (
+            min((key for key in heat if (key[0] == JAX) == is_jax), key=heat.__getitem__) for is_jax in (True, False)
+        )
+        found = {key: found[key] for key in (jax, stock) if key == stock or heat[key] < _TOO_SLOW * heat[stock]}
+    return {(OURS, ""): next(peers.ours(task))[1]} | found
 
 
 def _stock_under_scipy(task: Task, start: Weights, method: str) -> dict[tuple[str, str], Entry]:

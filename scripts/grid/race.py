@@ -11,10 +11,11 @@ import torch
 from peers import Task
 from timing import PAUSE, Best, Entry, contest, timed
 
+from bp_torch.pieces import Pieces
 from bp_torch.products import product
 
 OURS, JAX = "bp_torch", "JAX"
-_SECONDS = 1.5  # for the repeats of each contestant
+_SECONDS = 1.2  # for the repeats of each contestant
 
 Entries = Mapping[tuple[str, str], Entry]
 
@@ -35,9 +36,8 @@ class Outcome:
 
     @property
     def beside_stock(self) -> float:
-        """NaN if none finished."""
         stock = [self.best[name].seconds for name in self.best.keys() - {OURS, JAX}]
-        return min(stock, default=math.nan) / self.best[OURS].seconds
+        return min(stock) / self.best[OURS].seconds
 
 
 def race(entries: Entries, repeats: int, on_time: Callable[[str, float], None] = lambda *_: None) -> dict[str, Best]:
@@ -64,16 +64,17 @@ def least_time(work: Callable[[], object]) -> float:
 
 
 def products_alone(task: Task, rows: int | None = None, first_layer_only: bool = False) -> float:
-    """Seconds for the matrix products of one cost and gradient, with the rows in whichever blocks are quickest."""
+    """Seconds for the matrix products of one cost and gradient, with the rows cut in whichever way is quickest."""
     X, layers = task.X[:rows], list(pairwise(task.sizes))[: 1 if first_layer_only else None]
 
-    def seconds(block: int) -> float:
+    def seconds(block: int, keep_whole: bool) -> float:
         work = []
         for part in X.split(block):
+            cut = Pieces(part, task.sizes, keep_whole).cut
             for l, (inputs, units) in enumerate(layers):
-                W, delta = X.new_ones(units, inputs), X.new_ones(units, len(part))
-                a = X.new_ones(inputs, len(part)) if l else part.T
-                work += [(W, a), (delta, a.T), *[(W.T, delta)] * (l > 0)]
+                W, delta = X.new_ones(units, inputs), cut(X.new_ones(units, len(part))).contiguous()
+                a = cut(X.new_ones(inputs, len(part))).contiguous() if l else cut(part.T)
+                work += [(W, a), (delta, a.mT), *[(W.T, delta)] * (l > 0)]
 
         def run() -> None:
             for A, B in work:
@@ -82,4 +83,4 @@ def products_alone(task: Task, rows: int | None = None, first_layer_only: bool =
         return least_time(run)
 
     with torch.inference_mode():
-        return min(map(seconds, {min(len(X), block) for block in (2048, 8192)}))
+        return min(seconds(block, whole) for block in {min(len(X), 4096), min(len(X), 8192)} for whole in (False, True))
