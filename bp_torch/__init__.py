@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bp_torch.solvers.stops import StopReason
     from bp_torch.sweeps.api import sweep
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 __all__ = [
     "InputError",

@@ -17,6 +17,7 @@ a stack of networks is one such axis, and its λ has one entry for each network.
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from bp_torch.activations import Activation
@@ -61,7 +62,8 @@ def gradients(delta: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 def penalty(W: Sequence[Tensor], lam: float | Tensor, m: float) -> Tensor:
     """λ/2m Σ W², over every layer. Biases are left out."""
-    return lam / (2 * m) * sum((weights * weights).sum((-2, -1)) for weights in W)  # type: ignore[return-value]
+    squares = torch.stack([(weights * weights).sum((-2, -1)) for weights in W])
+    return lam / (2 * m) * squares.sum(0)
 
 
 def penalty_gradient(W: Tensor, lam: float | Tensor, m: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from helpers import assert_same, examples
@@ -13,6 +14,7 @@ from bp_torch.solvers.descent import Descent
 from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
 from bp_torch.solvers.kronecker import KroneckerInverse, spectrum
 from bp_torch.solvers.lbfgs import LBFGS
+from bp_torch.solvers.line_search import Wolfe, begin, judge
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -126,6 +128,13 @@ def test_lbfgs_proposes_what_the_bfgs_update_gives(seed):
                 H = V.T @ H @ V + torch.outer(s, s) / (s @ y)
             assert_same(trial.step, -H @ gradient, 1e-8)
         trials.append(trial)
+
+
+@pytest.mark.parametrize(("fall", "is_enough"), [(0.011, True), (0.009, False), (-0.001, False)])
+def test_a_step_must_bring_its_share_of_the_fall_that_the_slope_promised(fall, is_enough):
+    search = begin(np.float64(1), np.float64(-1))
+    _, accepted, _ = judge(search, np.float64(1 - fall), np.float64(0), Wolfe(0.01, 0.5, 0.5), eps=1e-16)
+    assert accepted == is_enough
 
 
 def second_moment(factor):

@@ -36,9 +36,9 @@ def grid(task: Task, repeats: int, only: str = "") -> None:
 
 def _cells(task: Task) -> Iterator[tuple[str, Cell]]:
     """Each makes its data only when it is run."""
-    yield "**The digits, to J ≤ 0.32**", partial(fits.headline, Task(task.X.cpu(), task.y.cpu(), 1.0, 0.32))
+    yield "**The digits, to J ≤ 0.32**", partial(fits.headline, Task(task.X.cpu(), task.y.cpu(), 1.0, 0.32), 7)
     if FASHION.is_dir():
-        yield "**Fashion-MNIST, 784-100-10, to J ≤ 0.35**", lambda n: fits.headline(tasks.fashion_mnist(), n)
+        yield "**Fashion-MNIST, 784-100-10, to J ≤ 0.35**", lambda n: fits.headline(tasks.fashion_mnist(), 1, n)
     else:
         print(f"Skipping Fashion-MNIST: there is no {FASHION}", file=sys.stderr)
 

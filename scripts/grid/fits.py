@@ -27,28 +27,30 @@ _LONG = 3 * 10**8  # rows times parameters
 _TOO_SLOW = 1.3  # times the quickest peer, over the first few steps of a long cell
 
 
-def to_a_cost(task: Task, steps: int, repeats: int) -> Outcome:
+def to_a_cost(task: Task, steps: int, repeats: int, starts: int = 1) -> Outcome:
     """To the task's target or, with none, to 1% above where plain L-BFGS is after so many steps."""
     start = task.start(_SEED)
     if not task.target_cost:
         task.target_cost = 1.01 * task.cost(_plain(replace(task, iterations=steps))(start))
     task.iterations = 4 * steps
-    entries = {key: _entry(task, train, start) for key, train in _contenders(task, start).items()}
+    others = [task.start(_SEED + i) for i in range(1, starts)]
+    entries = {key: _entry(task, train, start, *others) for key, train in _contenders(task, start).items()}
 
     def on_time(name: str, seconds: float) -> None:
         """A stock peer that is behind another need not finish."""
-        task.seconds = task.seconds if name in (OURS, JAX) else min(task.seconds, seconds + 0.2)
+        if name not in (OURS, JAX) and starts == 1:
+            task.seconds = min(task.seconds, seconds + 0.2)
 
-    outcome = Outcome(_race(task, entries, repeats, on_time), _limit(task, start, "lbfgs"))
+    outcome = Outcome(_race(task, entries, repeats, starts, on_time), _limit(task, start, "lbfgs"))
     seconds, weights = timed(partial(next(peers.ours(replace(task, target_cost=0, iterations=steps)))[1], start))
     plain = _plain(replace(task, target_cost=0, iterations=10**6, seconds=seconds))(start)
     outcome.notes.append(" / ".join(f"{task.cost(each):.4g} ({task.score(each):.3f})" for each in (weights, plain)))
     return outcome
 
 
-def headline(task: Task, repeats: int) -> Outcome:
+def headline(task: Task, starts: int, repeats: int) -> Outcome:
     """It also sets one evaluation beside the two products with X."""
-    outcome, net = to_a_cost(task, 100, repeats), task.network(task.start(_SEED))
+    outcome, net = to_a_cost(task, 100, repeats, starts), task.network(task.start(_SEED))
     with torch.inference_mode():
         objective = Objective(net.architecture, task.X, task.y, task.lam, task.kind, like=task.X)
         descent = Method(objective, None, Recipe()).descent(unroll(net.thetas()))
@@ -149,15 +151,15 @@ def _plain(task: Task) -> Trainer:
     return next(peers.torch_lbfgs(task, histories=[30]))[1]
 
 
-def _entry(task: Task, train: Trainer, start: Weights) -> Entry:
+def _entry(task: Task, train: Trainer, *starts: Weights) -> Entry:
     def score(weights: Weights) -> float:
         return task.score(weights) if task.cost(weights) <= task.target_cost + 1e-6 else math.nan
 
-    return lambda _: partial(score, train(start))
+    return lambda seed: partial(score, train(starts[seed % len(starts)]))
 
 
-def _race(task: Task, entries: Entries, repeats: int, *on_time: Any) -> dict[str, Best]:
-    best = race(entries, repeats, *on_time)
+def _race(task: Task, entries: Entries, *arguments: Any) -> dict[str, Best]:
+    best = race(entries, *arguments)
     if OURS not in best:
         raise SystemExit(f"bp_torch did not reach a cost of {task.target_cost}")
     return best

@@ -40,7 +40,9 @@ class Outcome:
         return min(stock) / self.best[OURS].seconds
 
 
-def race(entries: Entries, repeats: int, on_time: Callable[[str, float], None] = lambda *_: None) -> dict[str, Best]:
+def race(
+    entries: Entries, repeats: int, least_repeats: int = 1, on_time: Callable[[str, float], None] = lambda *_: None
+) -> dict[str, Best]:
     """A heat finds each contestant's quickest setting, and warms it up. Those that are quick then run again, in turn.
 
     An entry whose score is NaN did not do the job, and is out.
@@ -55,7 +57,9 @@ def race(entries: Entries, repeats: int, on_time: Callable[[str, float], None] =
     finalists = {(name, best.setting): entries[name, best.setting] for name, best in heat.items()}
     finalists = {key: entry for key, entry in finalists.items() if heat[key[0]].seconds < 2 * _SECONDS}
     slowest = max((heat[name].seconds for name, _ in finalists), default=0)
-    return heat | contest(finalists, max(1, min(repeats, round(_SECONDS / (slowest + PAUSE)))), warm_up=False)
+    return heat | contest(
+        finalists, max(least_repeats, min(repeats, round(_SECONDS / (slowest + PAUSE)))), warm_up=False
+    )
 
 
 def least_time(work: Callable[[], object]) -> float:
