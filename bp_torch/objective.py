@@ -20,7 +20,7 @@ from bp_torch.tensors import Array, Rows, as_inputs, as_targets, as_tensor, clas
 _BLOCK_VALUES_ON_CPU = 2**22
 _BLOCK_VALUES_ELSEWHERE = 2**27
 _BLOCKS_IN_A_STACK = 4  # its block is so many times as large; from 2 to 8 the time moves by under a tenth
-_RECORDED_ON_CPU, _RECORDED_ELSEWHERE = 2**19, 2**23  # parameters and activations
+_MOST_RECORDED = 2**19  # parameters and activations
 _LEAST_MEAN = 1e-6  # under a logarithm
 
 
@@ -159,8 +159,7 @@ class Objective:
     def is_worth_recording(self, params: Tensor, rows: int) -> bool:
         """Whether a sweep of so many rows is small enough that a `tape` saves time, and holds little memory."""
         values = params.numel() + params.shape[:-1].numel() * rows * sum(self.architecture.sizes[1:])
-        most = _RECORDED_ON_CPU if params.is_cpu else _RECORDED_ELSEWHERE
-        return isinstance(self.X, Tensor) and rows <= self.block_rows and values <= most
+        return isinstance(self.X, Tensor) and rows <= self.block_rows and values <= _MOST_RECORDED
 
     def penalty(self, params: Tensor) -> Tensor:
         lam = self.lam if params.ndim == 1 else self.lam[:, 0]

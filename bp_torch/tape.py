@@ -13,8 +13,6 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from bp_torch.graphs import graphed
-
 _ARITHMETIC: dict[str, Any] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
 _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in ("addmm", "baddbmm", "bmm", "matmul", "cat", "index_select", "clamp")},
@@ -25,13 +23,11 @@ _TAKING_OUT: dict[str, Callable[..., Tensor]] = {
 _READING_VALUES = {"item", "tolist", "__bool__", "__int__", "__float__"}
 
 
-def repeated[T](work: Callable[[], T], like: Tensor, may_merge: bool = False) -> Callable[[], T]:
-    """`work`, for the device of `like`. A call's tensors may be overwritten by the next call.
+def repeated[T](work: Callable[[], T], may_merge: bool = False) -> Callable[[], T]:
+    """`work`, which the first call records. A call's tensors may be overwritten by the next call.
 
     Every call gives the same bits as `work` would, unless it `may_merge` products into sums.
     """
-    if like.is_cuda:
-        return graphed(work, like.device)
     replay: Callable[[], T] | None = None
 
     def repeat() -> T:
@@ -50,7 +46,7 @@ def repeated[T](work: Callable[[], T], like: Tensor, may_merge: bool = False) ->
 def repeated_on[T](function: Callable[[Tensor], T], like: Tensor) -> Callable[[Tensor], T]:
     """As `repeated`, for a function of one tensor that is shaped as `like` is."""
     place = torch.empty_like(like)
-    repeat = repeated(partial(function, place), like)
+    repeat = repeated(partial(function, place))
 
     def repeat_on(argument: Tensor) -> T:
         place.copy_(argument)

@@ -36,7 +36,7 @@ def test_a_replay_gives_what_the_work_would_on_new_values(steps):
             value = step(value, y)
         return value
 
-    replay, generator = repeated(work, x, may_merge=True), torch.Generator().manual_seed(0)
+    replay, generator = repeated(work, may_merge=True), torch.Generator().manual_seed(0)
     for _ in range(3):
         x.normal_(generator=generator), y.normal_(generator=generator)
         assert_same(replay(), work())
@@ -45,7 +45,7 @@ def test_a_replay_gives_what_the_work_would_on_new_values(steps):
 def test_an_assignment_that_a_replay_would_leave_out_is_refused():
     x = torch.ones(3)
     with pytest.raises(AssertionError, match="leave it out"):
-        repeated(lambda: x.__setitem__(0, 2), x)()
+        repeated(lambda: x.__setitem__(0, 2))()
 
 
 @pytest.mark.parametrize("rows", [545, 2051])
@@ -65,4 +65,4 @@ def test_a_replayed_batch_has_the_same_bits_on_every_kernel(kernel, rows, dtype)
 def test_work_that_branches_on_a_value_is_refused():
     x = torch.ones(3)
     with pytest.raises(AssertionError, match="would not see"):
-        repeated(lambda: x * 2 if x.sum() > 0 else x, x)()
+        repeated(lambda: x * 2 if x.sum() > 0 else x)()

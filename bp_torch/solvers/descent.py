@@ -1,7 +1,6 @@
 """The step that every full-batch solver takes."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +9,6 @@ from torch import Tensor
 
 from bp_torch.solvers.line_search import Search, Wolfe, begin, judge
 from bp_torch.solvers.scalars import Memory, Scalar, dot, factor, may_hold, norm, scalar, where
-from bp_torch.tape import repeated
 
 _SEARCHES = 2  # that may fail in a row: one that gives up starts afresh, with no history
 
@@ -80,7 +78,7 @@ class Descent:
 
     def memory(self) -> Memory:
         """After an accepted step, this and `params` settle every later one."""
-        return _named("last", self._last) | self.direction.memory()
+        return {f"last.{name}": value for name, value in self._last._asdict().items()} | self.direction.memory()
 
     def recall(self, memory: Memory) -> None:
         self._last = Trial(*(memory[f"last.{name}"] for name in Trial._fields))
@@ -88,32 +86,20 @@ class Descent:
 
     def snapshot(self) -> Memory:
         """After any step, all that settles the later ones. They change some of it in place."""
-        return self._own() | self.direction.memory()
+        search = {f"search.{name}": value for name, value in self._search._asdict().items()}
+        point = {"params": self.params, "cost": self.cost, "gradient": self.gradient}
+        return self.memory() | search | point | {"proposal": self._proposal, "failures": self._failures}
 
     def restore(self, snapshot: Memory) -> None:
-        self._take(snapshot)
-        self.direction.recall(snapshot)
+        self.params, self.cost, self.gradient = snapshot["params"], snapshot["cost"], snapshot["gradient"]
+        self._proposal, self._failures = snapshot["proposal"], snapshot["failures"]
+        self._search = Search(*(snapshot[f"search.{name}"] for name in Search._fields))
+        self.recall(snapshot)
 
+    @np.errstate(all="ignore")
     def step(self) -> Trial:
         """Try one point."""
         self.direction.prepare(self.params, self.gradient)
-        self._try()
-        return self._last
-
-    def _own(self) -> Memory:
-        """What a step replaces. The direction changes its own tensors in place."""
-        point = {"params": self.params, "cost": self.cost, "gradient": self.gradient}
-        line = {"proposal": self._proposal, "failures": self._failures} | _named("search", self._search)
-        return point | line | _named("last", self._last)
-
-    def _take(self, own: Memory) -> None:
-        self.params, self.cost, self.gradient = own["params"], own["cost"], own["gradient"]
-        self._proposal, self._failures = own["proposal"], own["failures"]
-        self._search = Search(*(own[f"search.{name}"] for name in Search._fields))
-        self._last = Trial(*(own[f"last.{name}"] for name in Trial._fields))
-
-    @np.errstate(all="ignore")
-    def _try(self) -> None:
         proposal, search = self._line()
         step = proposal * factor(search.length, proposal)
         params = self.params + step
@@ -127,6 +113,7 @@ class Descent:
         self.params = where(accepted, params, self.params)
         self.cost = where(accepted, cost, self.cost)
         self.gradient = where(accepted, gradient, self.gradient)
+        return self._last
 
     def _line(self) -> tuple[Tensor, Search]:
         """The line to search along, and how far the search has come: a new one, if the last has ended."""
@@ -136,30 +123,3 @@ class Descent:
         proposal = where(ended, proposal, self._proposal)
         fresh = begin(self.cost, dot(self.gradient, proposal))
         return proposal, Search(*(where(ended, new, old) for new, old in zip(fresh, self._search, strict=True)))
-
-
-class RecordedDescent(Descent):
-    """For an accelerator, which would wait for each of a step's 200 operations to be launched."""
-
-    _replay: Callable[[], Memory] | None = None
-
-    def _try(self) -> None:
-        if self._replay is None:
-            # A plain descent does the work. One that referred to itself would keep its memory after the fit.
-            self._places = {name: value.clone() for name, value in self._own().items()}
-            plain = Descent.__new__(Descent)
-            plain.objective, plain.direction = self.objective, self.direction
-            self._replay = repeated(partial(_try_from, self._places, plain), self.params)
-        for name, value in self._own().items():
-            self._places[name].copy_(value)
-        self._take({name: value.clone() for name, value in self._replay().items()})
-
-
-def _try_from(places: Memory, descent: Descent) -> Memory:
-    descent._take(places)
-    descent._try()
-    return descent._own()
-
-
-def _named(prefix: str, values: Trial | Search) -> Memory:
-    return {f"{prefix}.{name}": value for name, value in values._asdict().items()}

@@ -44,14 +44,14 @@ class ConjugateGradients(Direction):
         beta = dot(gradient, last.change) / dot(previous, previous)
         direction = self._direction * factor(beta, gradient) - gradient
         direction = where(last.accepted & (dot(direction, gradient) < 0), direction, -gradient)
-        self._direction.copy_(where(last.ended, direction, self._direction))
+        self._direction = where(last.ended, direction, self._direction)
         return _like_last_step(direction, gradient, last)
 
     def memory(self) -> Memory:
         return {"cg.direction": self._direction}
 
     def recall(self, memory: Memory) -> None:
-        self._direction.copy_(memory["cg.direction"])
+        self._direction = memory["cg.direction"]
 
 
 def _like_last_step(direction: Tensor, gradient: Tensor, last: Trial) -> Tensor:

@@ -5,11 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from bp_torch.solvers import scalars
 from bp_torch.solvers.descent import Direction, Trial
 from bp_torch.solvers.line_search import Wolfe
 from bp_torch.solvers.preconditioner import Preconditioner
-from bp_torch.solvers.scalars import Memory, Scalar, assigned, counter, dot, factor, may_hold, put, scalar, where
+from bp_torch.solvers.scalars import Memory, Scalar, dot, factor, may_hold, scalar, where
 from bp_torch.tape import repeated_on
 
 _HISTORY = 8
@@ -30,19 +29,18 @@ class LBFGS(Direction):
 
     def __init__(self, preconditioner: Preconditioner, like: Tensor) -> None:
         self.preconditioner = preconditioner
-        is_small = scalars.is_on_host(like) and like.numel() <= _RECORDED
-        self._precondition = repeated_on(preconditioner, like) if is_small else preconditioner
+        self._precondition = repeated_on(preconditioner, like) if like.numel() <= _RECORDED else preconditioner
         *stack, size = like.shape
         self._S, self._Y = like.new_zeros(2, *stack, _HISTORY, size)
         self._inverse = like.new_zeros(*stack, _HISTORY, _HISTORY)
         self._curvatures = like.new_zeros(*stack, _HISTORY)  # the diagonal of R
         self._nothing = like.new_zeros(())
         self._tiny = torch.finfo(like.dtype).tiny
-        self._steps: Scalar = counter(like)
+        self._steps = 0
         self._scale: Scalar = scalar(like.new_ones(stack))
 
     def start_near_a_minimum(self) -> None:
-        self._scale *= _USUAL_SCALE
+        self._scale = self._scale * _USUAL_SCALE
         self.preconditioner.measure_next()
 
     def prepare(self, params: Tensor, gradient: Tensor) -> None:
@@ -61,8 +59,7 @@ class LBFGS(Direction):
         return own | self._history() | self.preconditioner.memory()
 
     def recall(self, memory: Memory) -> None:
-        self._steps = assigned(self._steps, memory["lbfgs.steps"])
-        self._scale = assigned(self._scale, memory["lbfgs.scale"])
+        self._steps, self._scale = memory["lbfgs.steps"], memory["lbfgs.scale"]
         # In place, because a product's rounding can depend on where in memory its operands start.
         for name, values in self._history().items():
             values.copy_(memory[name])
@@ -78,29 +75,29 @@ class LBFGS(Direction):
 
     def _remember(self, last: Trial) -> None:
         """Put the last trial in the place of the oldest pair."""
-        slot, inverse = self._steps % _HISTORY, self._inverse
+        slot = self._steps % _HISTORY
         curvature = last.slope_after - last.slope_before  # s · y
         # A pair without positive curvature would turn the next step uphill.
         usable = last.accepted & (curvature > self._tiny) & (curvature < 1 / self._tiny)
-        change = where(usable, last.change, self._nothing).expand_as(last.change)
-        put(self._S, -2, slot, where(usable, last.step, self._nothing))
-        put(self._Y, -2, slot, change)
-        put(self._curvatures[..., None], -2, slot, factor(where(usable, curvature, 0.0), change))
+        self._S.select(-2, slot).copy_(where(usable, last.step, self._nothing))
+        change = self._Y.select(-2, slot).copy_(where(usable, last.change, self._nothing))
+        self._curvatures[..., slot : slot + 1] = factor(where(usable, curvature, 0.0), change)
 
+        inverse = self._inverse
         if may_hold(last.gave_up):
             inverse.flatten(-2).copy_(where(last.gave_up, self._nothing, inverse.flatten(-2)))
-        put(inverse, -2, slot, self._nothing)
+        inverse.select(-2, slot).zero_()
         column = _times(inverse, _times(self._S, change))
-        put(column, -1, slot, -1.0)
-        put(inverse, -1, slot, column * factor(where(usable, -1 / curvature, 0.0), column))
+        column.select(-1, slot).fill_(-1)
+        torch.mul(column, factor(where(usable, -1 / curvature, 0.0), column), out=inverse.select(-1, slot))
 
         # The preconditioner is scaled to match the curvature just seen. That takes a second pass through it, so
         # after three steps the scale is measured on every third only, and averaged.
-        scale, is_early = self._scale, self._steps <= 3
-        if may_hold(is_due := usable & (is_early | (self._steps % 3 == 0))):
-            seen = curvature / dot(change, self._precondition(change))
-            scale = where(is_due, where(is_early, seen, (seen * scale) ** 0.5), scale)
-        self._scale = assigned(self._scale, where(last.gave_up, 1.0, scale))
+        settled = self._steps > 3
+        if not settled or self._steps % 3 == 0:
+            scale = curvature / dot(change, self._precondition(change))
+            self._scale = where(usable, (scale * self._scale) ** 0.5 if settled else scale, self._scale)
+        self._scale = where(last.gave_up, 1.0, self._scale)
         self._steps += 1
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from bp_torch.objective import Objective, weights_and_biases
-from bp_torch.solvers import rehearsal, scalars
-from bp_torch.solvers.descent import Descent, Direction, Evaluator, RecordedDescent
+from bp_torch.solvers import rehearsal
+from bp_torch.solvers.descent import Descent, Direction, Evaluator
 from bp_torch.solvers.first_order import ConjugateGradients, FixedRate, SteepestDescent
 from bp_torch.solvers.lbfgs import LBFGS
 from bp_torch.solvers.preconditioner import Preconditioner, sample_rows
@@ -37,18 +37,7 @@ class Method:
     def descent(self, start: Tensor | Memory) -> Descent:
         """From these parameters, or from a snapshot."""
         like = start if isinstance(start, Tensor) else start["params"]
-        objective, trainable, direction = self.objective, self._trainable, self._direction(like)
-
-        def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
-            cost, gradient = objective(params)
-            return cost, gradient if trainable is None else gradient.mul_(trainable)
-
-        if not objective.is_worth_recording(like, objective.m):
-            return Descent(evaluate, start, direction)
-        assert objective.blocks  # which cuts them now, and not in each replay
-        if scalars.is_on_host(like):
-            return Descent(_recorded(evaluate, like), start, direction)
-        return RecordedDescent(evaluate, start, direction)
+        return Descent(_evaluator(self.objective, self._trainable, like), start, self._direction(like))
 
     def _direction(self, like: Tensor) -> Direction:
         recipe = self._recipe
@@ -65,7 +54,7 @@ class Method:
         assert isinstance(direction, LBFGS)
         params = rehearsal.rehearsed(self.objective, direction.preconditioner, start.params, start.gradient)
         direction.start_near_a_minimum()
-        moved = type(start)(start.objective, params, direction)
+        moved = Descent(start.objective, params, direction)
         is_better = (moved.cost < start.cost) & moved.is_finite
         # If the penalty outweighs the rows, it draws a layer toward zero. The cost is lower there than at random
         # weights, but a deep network does not find its way out again.
@@ -78,7 +67,14 @@ class Method:
         return [scalar(torch.linalg.matrix_norm(weights)) for weights in W]
 
 
-def _recorded(evaluate: Evaluator, like: Tensor) -> Evaluator:
+def _evaluator(objective: Objective, trainable: Tensor | None, like: Tensor) -> Evaluator:
+    def evaluate(params: Tensor) -> tuple[Tensor, Tensor]:
+        cost, gradient = objective(params)
+        return cost, gradient if trainable is None else gradient.mul_(trainable)
+
+    if not objective.is_worth_recording(like, objective.m):
+        return evaluate
+    _ = objective.blocks  # cut now, and not again in each replay
     replay = repeated_on(evaluate, like)
 
     def replayed(params: Tensor) -> tuple[Tensor, Tensor]:

@@ -56,7 +56,7 @@ def rehearsed(objective: Objective, preconditioner: Preconditioner, start: Tenso
         params.add_(velocity, alpha=_MOMENTUM).sub_(uphill)
         return gradient
 
-    take_step = repeated(step, start) if objective.is_worth_recording(start, len(rows)) else step
+    take_step = repeated(step) if objective.is_worth_recording(start, len(rows)) else step
     for i, batch in enumerate(batches):
         if i % _STEPS_TO_AN_UPDATE == 0:
             preconditioner.update(params, gradient)

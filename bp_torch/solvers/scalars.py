@@ -27,27 +27,6 @@ def factor(value: Scalar, like: Tensor) -> Any:
     return torch.from_numpy(value).to(like.dtype) if isinstance(value, np.ndarray) else value
 
 
-def counter(like: Tensor) -> Scalar:
-    return 0 if is_on_host(like) else like.new_zeros((), dtype=torch.int64)
-
-
-def assigned(old: Scalar, new: Scalar) -> Scalar:
-    """`new`, in the memory of `old` if that is a tensor, so that a recorded step finds it there."""
-    if not isinstance(old, Tensor):
-        return new
-    return old.copy_(new) if isinstance(new, Tensor) else old.fill_(new)
-
-
-def put(tensor: Tensor, axis: int, place: Scalar, values: Any) -> None:
-    """Overwrite one slice across an axis, with a number or with what broadcasts to it."""
-    if not isinstance(place, Tensor):
-        assigned(tensor.select(axis, place), values)
-    elif isinstance(values, Tensor):
-        tensor.index_copy_(axis, place[None], values.expand_as(tensor.select(axis, 0)).unsqueeze(axis))
-    else:
-        tensor.index_fill_(axis, place[None], values)
-
-
 def is_on_host(value: Tensor) -> bool:
     return value.is_cpu
 

@@ -156,7 +156,7 @@ class Stack:
     def _narrow(self, descent: Descent, keep: Mask) -> None:
         snapshot, rows = descent.snapshot(), torch.from_numpy(np.flatnonzero(keep)).to(self._params.device)
         for name, value in snapshot.items():
-            if getattr(value, "ndim", 0):  # a count is the same for all
+            if not isinstance(value, int):
                 snapshot[name] = value.index_select(0, rows) if isinstance(value, Tensor) else value[keep]
         self._members, self._wasted = self._members[keep], 0.0
         self._descent = self._members_method().descent(snapshot) if keep.any() else None
