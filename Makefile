@@ -3,8 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-# Compiling all of PyTorch takes a minute, and Python compiles what it imports anyway.
-INSTALL = $(BIN)/python -m pip install --quiet --no-compile --editable
+INSTALL = $(BIN)/python -m pip install --quiet --editable
 
 .PHONY: train test dashboard setup lint benchmark check-install
 

@@ -45,7 +45,7 @@ def without_torch(option: str, status: int, repeats: int) -> Outcome:
 
 def _entry(folder: str, *arguments: str, status: int = 0) -> Callable[[int], Callable[[], float]]:
     def run(_: int) -> Callable[[], float]:
-        environment = os.environ | {"PYTHONPATH": str(_ROOT)}
+        environment = os.environ | {"PYTHONPATH": str(_ROOT), "PYTHONDONTWRITEBYTECODE": ""}
         done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode != status:
             raise SystemExit(done.stderr)
