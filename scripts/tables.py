@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -21,6 +22,7 @@ import pandas as pd
 import peers
 import psutil
 import torch
+from checkers import peak_bytes
 
 import bp_torch as bp
 from bp_torch.cli import main
@@ -121,7 +123,8 @@ def reading(task: peers.Task, repeats: int) -> None:
 
 
 def rows(task: peers.Task, repeats: int) -> None:
-    print("\n| Rows of 50-25-3 | One iteration | Beside a tenth of the rows |\n| ---: | ---: | ---: |")
+    print("\n| Rows of 50-25-3 | One iteration | Beside a tenth of the rows | X | Peak tensors beside X |")
+    print("| ---: " * 5 + "|")
     torch.manual_seed(0)
     X = torch.randn(1_000_000, 50, device=task.X.device)
     y = (X[:, :3] * X[:, 3:6] + X[:, 6:9]).argmax(1)
@@ -130,7 +133,11 @@ def rows(task: peers.Task, repeats: int) -> None:
         nets = (bp.Network([50, 25, 3], seed=seed, device=X.device) for seed in range(max(1, repeats // 3)))
         results = [bp.fit(net, X[:count], y[:count], iterations=30) for net in nets]
         seconds = median(result.seconds / result.iterations for result in results)
-        print(f"| {count:,} | {1000 * seconds:.1f} ms | {'' if before is None else f'{seconds / before:.1f}x'} |")
+        fit = partial(bp.fit, bp.Network([50, 25, 3], device=X.device), X[:count], y[:count], iterations=3)
+        growth, peak = "" if before is None else f"{seconds / before:.1f}x", peak_bytes(fit, X.device)
+        print(
+            f"| {count:,} | {1000 * seconds:.1f} ms | {growth} | {X[:count].nbytes / 1e6:.0f} MB | {peak / 1e6:.0f} MB |"
+        )
         before = seconds
 
 
