@@ -135,9 +135,8 @@ def rows(task: peers.Task, repeats: int) -> None:
         seconds = median(result.seconds / result.iterations for result in results)
         fit = partial(bp.fit, bp.Network([50, 25, 3], device=X.device), X[:count], y[:count], iterations=3)
         growth, peak = "" if before is None else f"{seconds / before:.1f}x", peak_bytes(fit, X.device)
-        print(
-            f"| {count:,} | {1000 * seconds:.1f} ms | {growth} | {X[:count].nbytes / 1e6:.0f} MB | {peak / 1e6:.0f} MB |"
-        )
+        sizes = f"{X[:count].nbytes / 1e6:.0f} MB | {peak / 1e6:.0f} MB"
+        print(f"| {count:,} | {1000 * seconds:.1f} ms | {growth} | {sizes} |")
         before = seconds
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bp_torch.cli.options import Command, reading_of
 
 if TYPE_CHECKING:
+    from bp_torch.data.table import Values
     from bp_torch.runs.answers import Answerer, Answers
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -59,16 +60,24 @@ def _header(answerer: "Answerer", answers: "Answers") -> list[str]:
 
 
 def _lines(answerer: "Answerer", answers: "Answers") -> str:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     label = answerer.encoding.label
     if answers.classes is None:
         # Float32 gives about seven digits, counted from the spread of the label and not from its size.
-        columns, values = [], answers.values.round(6 - math.floor(math.log10(label.scale)))
+        columns = [_as_text(answers.values.round(6 - math.floor(math.log10(label.scale))))]
     else:
-        columns, values = [pa.array(map(as_cell, label.spellings)).take(answers.classes)], answers.values.round(7)
-    columns += [pa.array(column).cast(pa.string()) for column in values.T]
+        names = [as_cell(spelling) for spelling in label.spellings]
+        columns = [[names[k] for k in answers.classes.tolist()], _as_text(answers.values.round(7))]
     if answers.part.files:
-        columns.append(pa.array(as_cell(name.encode(errors="replace").decode()) for name in answers.part.files))
-    return "\n".join(pc.binary_join_element_wise(*columns, ",").to_pylist())
+        columns.append([as_cell(name.encode(errors="replace").decode()) for name in answers.part.files])
+    return "\n".join(map(",".join, zip(*columns, strict=True)))
+
+
+def _as_text(values: "Values") -> list[str]:
+    """A line for each row. `pa.array` would import pandas, which takes longer than answering most files."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    kind, text = pa.from_numpy_dtype(values.dtype), pa.BufferOutputStream()
+    columns = [pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(column)]) for column in values.T.copy()]
+    csv.write_csv(pa.Table.from_arrays(columns, [""] * len(columns)), text, csv.WriteOptions(include_header=False))
+    return text.getvalue().to_pybytes().decode().splitlines()

@@ -1,4 +1,4 @@
-"""The grid's data. Only the digits and Fashion-MNIST were looked at in choosing the solver's constants."""
+"""The grid's data. The solver's constants were chosen on the real sets, and on other draws from the generator."""
 
 from dataclasses import replace
 from typing import Any
