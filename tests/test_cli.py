@@ -136,7 +136,7 @@ def test_a_process_of_its_own_leaves_out_the_slow_imports_and_loses_no_output(mo
     }.items():
         done, imported = started(*arguments)
         assert done.returncode == 0 and done.stdout.splitlines()[-1].startswith(last_line)
-        assert "torch" in imported and not imported & {"pandas.core", "matplotlib.figure", "scipy", "sklearn"}
+        assert "torch" in imported and not imported & {"pandas.core", "matplotlib", "scipy", "sklearn"}
 
 
 def test_the_choices_are_the_activations_that_exist():
