@@ -20,7 +20,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 def for_one(task: Task) -> Iterator[tuple[str, Any]]:
     backtracking = {"linesearch": optax.scale_by_backtracking_linesearch(20, store_grad=True)}
-    for history in (10, 30, 80):
+    for history in (10, 30, 40, 80):
         for name, search in {"zoom": {}, "backtracking": backtracking}.items():
             optimizer = optax.lbfgs(memory_size=history, **search)
             yield f"history {history}, {name} search", jax.jit(partial(_with_its_own_search, task, optimizer))
