@@ -168,6 +168,8 @@ def _with_copied_functions(value: Any, parts: list[Any], memo: dict[int, Any]) -
     def has_a_copy(part: Any) -> bool:
         return isinstance(part, FunctionType) and id(part) in memo
 
+    if not any(map(has_a_copy, parts)):  # as is usual, and finding their holders takes another walk
+        return copied(value)
     holders = [part for part in parts if any(has_a_copy(each) for _, each in _parts(part))]
     for part in holders:  # those that cannot be changed afterwards
         if isinstance(part, partial) and id(part) not in memo:

@@ -116,10 +116,9 @@ def settle(options: argparse.Namespace) -> None:
 
 
 def recipe_of(options: argparse.Namespace) -> "Recipe":
-    from bp_torch.solvers.recipe import Recipe, recipe_of
+    from bp_torch.solvers.recipe import Recipe, counted_in
 
-    if options.epochs is not None:  # they have become the iterations, but not every optimiser counts in them
-        recipe_of(options.optimizer, epochs=options.epochs)
+    counted_in(options.optimizer, None, options.epochs)
     names = ("optimizer", "iterations", "target_cost", "until_correct", "patience", "learning_rate", "batch_size")
     settings = {name: getattr(options, name) for name in (*names, "schedule", "shuffle", "momentum", "nesterov")}
     return Recipe(**settings, seed=options.seed if options.optimizer in choices.STOCHASTIC else None)

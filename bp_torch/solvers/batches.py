@@ -86,7 +86,7 @@ class Batches:
         if objective.weights is not None:
             copies.append((objective.weights / size, 0, shares))
         block = Block(inputs.T, targets, shares[None])
-        sweep = repeated(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows), True)
+        sweep = repeated(partial(objective.sweep, self.weights, [block], costs.addcmul_, self.by_rows), may_merge=True)
         sweep()  # so that every batch is a replay, and rounds alike
 
         def evaluate(rows: Tensor) -> Tensor:

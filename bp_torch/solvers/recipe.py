@@ -85,14 +85,18 @@ class Recipe:
 
 
 def recipe_of(optimizer: str = "lbfgs", iterations: Any = None, epochs: Any = None, **settings: Any) -> Recipe:
-    """From users' settings, in which the limit on a fit has either of two names."""
+    return Recipe(optimizer, counted_in(optimizer, iterations, epochs), **settings)
+
+
+def counted_in(optimizer: str, iterations: int | None, epochs: int | None) -> int | None:
+    """The limit on a fit, under either of its names."""
     if epochs is not None and optimizer in FULL_BATCH:
         raise InputError(
             f"epochs were given to {optimizer}, which counts iterations; expected sgd or adam as the optimizer"
         )
     if epochs is not None and iterations is not None:
         raise InputError(f"both epochs and iterations were given; for {optimizer} they are the same, so give one")
-    return Recipe(optimizer, iterations if epochs is None else epochs, **settings)
+    return iterations if epochs is None else epochs
 
 
 def _switch(name: str, value: Any) -> bool:
